@@ -1,0 +1,1 @@
+//! Swiftwater beside Spark, Flink and Kafka Streams

@@ -1,0 +1,168 @@
+//! String options with Spark's names, which ignore letter case.
+//!
+//! A connector reads the options that it knows through an [`OptionReader`]. Whatever is left over is unknown, and
+//! every mistake is reported together.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use swiftwater_engine::time::parse_duration;
+use swiftwater_engine::{Error, Result};
+
+#[derive(Clone, Default)]
+pub struct Options(Vec<(String, String)>);
+
+impl Options {
+    /// Replaces any earlier value of the option.
+    pub fn set(&mut self, name: impl Into<String>, value: impl ToString) {
+        let name = name.into();
+        self.remove(&name);
+        self.0.push((name, value.to_string()));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<String> {
+        let index = self.0.iter().position(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        Some(self.0.remove(index).1)
+    }
+
+    pub fn reader(&self) -> OptionReader {
+        OptionReader { unread: self.clone(), known: Vec::new(), errors: Vec::new() }
+    }
+}
+
+impl<N: Into<String>, V: ToString> FromIterator<(N, V)> for Options {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let mut options = Self::default();
+        pairs.into_iter().for_each(|(name, value)| options.set(name, value));
+        options
+    }
+}
+
+/// Shows only names, since a value may be a secret.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}
+
+/// Each getter gives `None` for an option that is absent or wrong; [`OptionReader::finish`] reports the wrong ones.
+pub struct OptionReader {
+    unread: Options,
+    known: Vec<&'static str>,
+    errors: Vec<Error>,
+}
+
+impl OptionReader {
+    pub fn text(&mut self, name: &'static str) -> Option<String> {
+        self.known.push(name);
+        self.unread.remove(name)
+    }
+
+    /// Gives an empty text for a missing option, which `finish` then reports.
+    pub fn required(&mut self, name: &'static str) -> String {
+        self.text(name).unwrap_or_else(|| {
+            self.fail(Error::invalid(format!("option `{name}` is required")));
+            String::new()
+        })
+    }
+
+    pub fn parsed<T>(&mut self, name: &'static str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
+        let parsed = parse(&self.text(name)?);
+        parsed.map_err(|error| self.fail(error.context(format!("option `{name}`")).for_option(name))).ok()
+    }
+
+    /// A whole number in the range of `T`; use a `NonZero` type for one that must be above 0.
+    pub fn number<T: FromStr<Err = std::num::ParseIntError>>(&mut self, name: &'static str) -> Option<T> {
+        self.parsed(name, |text| {
+            text.trim().parse().map_err(|cause| Error::invalid(format!("`{text}` is not a usable number: {cause}")))
+        })
+    }
+
+    pub fn flag(&mut self, name: &'static str) -> Option<bool> {
+        self.choice(name, &[("true", true), ("false", false)])
+    }
+
+    pub fn duration(&mut self, name: &'static str) -> Option<Duration> {
+        self.parsed(name, parse_duration)
+    }
+
+    /// Comma-separated entries, trimmed, without the empty ones.
+    pub fn list(&mut self, name: &'static str) -> Option<Vec<String>> {
+        let text = self.text(name)?;
+        Some(text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(str::to_owned).collect())
+    }
+
+    pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Option<T> {
+        self.parsed(name, |text| {
+            let chosen = choices.iter().find(|(spelling, _)| spelling.eq_ignore_ascii_case(text.trim()));
+            chosen.map(|&(_, value)| value).ok_or_else(|| {
+                let spellings: Vec<_> = choices.iter().map(|(spelling, _)| format!("`{spelling}`")).collect();
+                Error::invalid(format!("`{text}` is not one of {}", spellings.join(", ")))
+            })
+        })
+    }
+
+    /// Every unread option under `prefix`, named in lower case and without it.
+    pub fn prefixed(&mut self, prefix: &str) -> Vec<(String, String)> {
+        let matching = self.unread.0.extract_if(.., |(name, _)| name.to_ascii_lowercase().starts_with(prefix));
+        matching.map(|(name, value)| (name[prefix.len()..].to_ascii_lowercase(), value)).collect()
+    }
+
+    /// Makes it a mistake to set `name`. The reason follows the option's name in the message.
+    pub fn refuse(&mut self, name: &str, reason: &str) {
+        if self.unread.remove(name).is_some() {
+            self.fail(Error::invalid(format!("option `{name}` {reason}")).for_option(name));
+        }
+    }
+
+    /// Records a mistake that the caller found.
+    pub fn fail(&mut self, error: Error) {
+        self.errors.push(error);
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let unknown = self.unread.0.iter().map(|(name, _)| {
+            let error = Error::invalid(format!("unknown option `{name}`")).for_option(name);
+            error.with_help(suggest(name, self.known.iter().copied()))
+        });
+        Error::all(unknown.chain(self.errors))
+    }
+}
+
+/// Help for a misspelled name: the nearest known one, or all of them when none is near.
+pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("the choices are `{}`", known.join("`, `")),
+        None => "there are none to choose from".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_ignore_case() {
+        let mut reader = Options::from_iter([("STARTINGoffsets", "earliest")]).reader();
+        assert_eq!(reader.text("startingOffsets").as_deref(), Some("earliest"));
+        assert_eq!(reader.finish(), Ok(()));
+    }
+
+    #[test]
+    fn every_mistake_is_reported_with_its_option() {
+        let mut reader = Options::from_iter([("subscibe", "t"), ("maxPartitions", "two")]).reader();
+        reader.text("subscribe");
+        reader.number::<usize>("maxPartitions");
+        let errors = reader.finish().unwrap_err().into_parts();
+        let blamed: Vec<_> = errors.iter().map(|error| (error.option(), error.help())).collect();
+        assert_eq!(blamed, [(Some("subscibe"), Some("did you mean `subscribe`?")), (Some("maxPartitions"), None)]);
+    }
+}

@@ -1,0 +1,40 @@
+//! Swiftwater's runtime. It knows nothing of SQL, Kafka or Postgres.
+//!
+//! A [`Dataflow`] names a [`Source`], some [`Operator`]s and a [`Sink`]. [`Dataflow::start`] turns it into actors
+//! that all run at once and pass [`Batch`]es down bounded lanes. Barriers in those lanes end epochs, and each epoch
+//! leaves a checkpoint from which the flow can go on.
+
+mod actors;
+mod bad_row;
+mod batch;
+mod checkpoint;
+mod context;
+mod dataflow;
+mod dead_letter;
+mod error;
+mod explain;
+mod flow;
+mod operator;
+mod positions;
+pub mod progress;
+mod sink;
+mod source;
+pub mod state;
+pub mod time;
+mod trigger;
+
+pub use bad_row::{BadContent, BadRow, OnBadRow};
+pub use batch::{Batch, Partition, Tag};
+pub use context::{FlowContext, Trouble};
+pub use dataflow::{Dataflow, Routing, Stage, StageInput};
+pub use dead_letter::dead_letter_schema;
+pub use error::{Error, ErrorKind, Result};
+pub use flow::{FlowHandle, FlowStatus};
+pub use operator::{Operator, OperatorPlan, Output, StateIdentity};
+pub use positions::Positions;
+pub use sink::{
+    AcceptMarker, Commit, Delivery, Marker, Parcel, RowKind, Sink, SinkInput, SinkPlan, SinkQueue, SinkTerms, Work,
+    Writer,
+};
+pub use source::{OpenSource, Read, ReadLimits, ReadRequest, Reader, Source, Table, Tracker};
+pub use trigger::Trigger;

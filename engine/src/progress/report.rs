@@ -1,0 +1,113 @@
+//! Progress reports, in the shape of Spark's `StreamingQueryProgress`. Times are fractional milliseconds.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize, Serializer};
+use uuid::Uuid;
+
+use crate::Positions;
+
+/// What a flow did since its previous report.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Progress {
+    pub id: Uuid,
+    pub run_id: Uuid,
+    pub name: String,
+    /// When the period that the report covers began.
+    #[serde(serialize_with = "to_the_millisecond")]
+    pub timestamp: DateTime<Utc>,
+    /// The epoch in progress, counted from 0 across restarts.
+    pub batch_id: u64,
+    /// The length of the period.
+    pub batch_duration: f64,
+    pub num_input_rows: u64,
+    /// Rows that reached the sources each second, whether or not they were read.
+    pub input_rows_per_second: f64,
+    pub processed_rows_per_second: f64,
+    /// Rows that were skipped or sent to the dead-letter sink.
+    pub num_bad_rows: u64,
+    /// `triggerExecution` is the period. If a checkpoint ended in it, `checkpoint` is the whole of the last one,
+    /// and `walCommit` and `commitOffsets` are its writes to storage and its commit to an exactly-once sink.
+    pub duration_ms: BTreeMap<String, f64>,
+    pub latencies: Latencies,
+    pub state_operators: Vec<StateProgress>,
+    pub sources: Vec<SourceProgress>,
+    pub sink: SinkProgress,
+    /// What holds the flow up at the moment, such as a database that does not answer.
+    pub troubles: Vec<String>,
+}
+
+/// Of the rows that the sink acknowledged. All are 0 when there were none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Latencies {
+    /// From the message's time on the bus until the flow read it.
+    #[serde(rename = "sourceQueuingLatencyMs")]
+    pub source_queuing: Percentiles,
+    /// From then until the sink's acknowledgement.
+    #[serde(rename = "processingLatencyMs")]
+    pub processing: Percentiles,
+    /// Both together.
+    #[serde(rename = "e2eLatencyMs")]
+    pub e2e: Percentiles,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub struct Percentiles {
+    pub p0: f64,
+    pub p50: f64,
+    pub p90: f64,
+    pub p95: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub p100: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StateProgress {
+    pub operator_name: String,
+    pub num_rows_total: u64,
+    pub num_rows_updated: u64,
+    pub memory_used_bytes: u64,
+    pub num_shuffle_partitions: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SourceProgress {
+    pub description: String,
+    pub start_offset: Positions,
+    pub end_offset: Positions,
+    /// `None` when the source could not be asked.
+    pub latest_offset: Option<Positions>,
+    pub num_input_rows: u64,
+    pub input_rows_per_second: f64,
+    pub processed_rows_per_second: f64,
+    /// `minOffsetsBehindLatest`, `maxOffsetsBehindLatest` and `avgOffsetsBehindLatest`, as text like Spark's.
+    pub metrics: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SinkProgress {
+    pub description: String,
+    pub num_output_rows: u64,
+}
+
+impl Progress {
+    /// The offsets still to read in all sources, if all could be asked.
+    pub fn lag(&self) -> Option<u64> {
+        self.sources.iter().map(|source| Some(source.end_offset.lags(source.latest_offset.as_ref()?).sum::<u64>())).sum()
+    }
+}
+
+fn to_the_millisecond<S: Serializer>(time: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&time.to_rfc3339_opts(SecondsFormat::Millis, true))
+}

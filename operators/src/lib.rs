@@ -1,0 +1,1 @@
+//! Swiftwater's stream operators

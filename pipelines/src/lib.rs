@@ -1,0 +1,5 @@
+//! Swiftwater.
+
+pub mod cli;
+mod file;
+mod planner;

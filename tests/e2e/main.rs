@@ -1,0 +1,9 @@
+//! End-to-end tests, linked once. They use the public API and the command line, against real servers.
+
+mod api;
+mod cli;
+mod files;
+mod kafka;
+mod postgres;
+mod runtime;
+mod sql;

@@ -1,0 +1,1 @@
+//! End-to-end tests, and the servers that they run against
