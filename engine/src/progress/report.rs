@@ -104,7 +104,10 @@ pub struct SinkProgress {
 impl Progress {
     /// The offsets still to read in all sources, if all could be asked.
     pub fn lag(&self) -> Option<u64> {
-        self.sources.iter().map(|source| Some(source.end_offset.lags(source.latest_offset.as_ref()?).sum::<u64>())).sum()
+        self.sources
+            .iter()
+            .map(|source| Some(source.end_offset.lags(source.latest_offset.as_ref()?).sum::<u64>()))
+            .sum()
     }
 }
 

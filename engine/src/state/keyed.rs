@@ -18,7 +18,7 @@ pub trait Values {
     /// Appends the slot's value to `out` and leaves it usable. Later releases must be able to load these bytes.
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()>;
 
-    /// Replaces the slot's value with a saved one.
+    /// Gives an empty slot a saved value.
     fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()>;
 
     /// Memory in use. Called for every progress report, so it should not visit every slot.
@@ -169,7 +169,8 @@ mod tests {
 
     fn count(state: &mut KeyedState<Counts>, keys: std::ops::Range<i64>) {
         let column: ArrayRef = Arc::new(Int64Array::from_iter_values(keys));
-        let (slots, counts) = state.update(&Keys::encode(std::slice::from_ref(&column), column.len()).unwrap()).unwrap();
+        let (slots, counts) =
+            state.update(&Keys::encode(std::slice::from_ref(&column), column.len()).unwrap()).unwrap();
         slots.into_iter().for_each(|slot| counts.0[slot] += 1);
     }
 
@@ -177,7 +178,8 @@ mod tests {
     fn finish(state: &mut KeyedState<Counts>) -> BTreeMap<u8, usize> {
         let delta = std::iter::repeat_with(|| state.continue_snapshot().unwrap()).flatten().next().unwrap();
         let mut tally = BTreeMap::new();
-        delta.changes().for_each(|(_, value)| *tally.entry(value[0]).or_default() += 1);
+        let changes = (0..KEY_GROUPS).flat_map(|group| delta.changes(group));
+        changes.for_each(|(_, value)| *tally.entry(value.unwrap()[0]).or_default() += 1);
         tally
     }
 

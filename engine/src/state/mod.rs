@@ -24,7 +24,7 @@ pub trait State {
     /// Does a fraction of a millisecond of the work owed, and returns the delta when none is left.
     fn continue_snapshot(&mut self) -> Result<Option<Delta>>;
 
-    /// Applies one change from a checkpoint, oldest first.
+    /// Adds a key from a checkpoint. Each comes once, before any row.
     fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
 
     fn size(&self) -> StateSize;

@@ -1,0 +1,41 @@
+use tokio::sync::{mpsc, oneshot};
+
+use crate::state::Delta;
+use crate::{Marker, Positions};
+
+/// The end of an epoch. It follows the epoch's last rows down every lane and gathers the parts of the checkpoint.
+#[derive(Clone)]
+pub struct Barrier(mpsc::UnboundedSender<Part>);
+
+pub enum Part {
+    Positions {
+        source: String,
+        positions: Positions,
+    },
+    State {
+        operator: String,
+        delta: Delta,
+    },
+    /// A writer has confirmed all of the epoch's rows.
+    Written(Option<HeldWriter>),
+}
+
+/// An exactly-once writer with an open transaction. It takes no more rows until it has been sent the commit.
+pub type HeldWriter = oneshot::Sender<CommitOrder>;
+
+pub struct CommitOrder {
+    pub marker: Marker,
+    pub done: oneshot::Sender<()>,
+}
+
+impl Barrier {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Part>) {
+        let (sender, parts) = mpsc::unbounded_channel();
+        (Self(sender), parts)
+    }
+
+    pub fn hand_in(&self, part: Part) {
+        // Nobody listens once the flow has failed.
+        self.0.send(part).ok();
+    }
+}

@@ -1,0 +1,172 @@
+//! Accounts for the rows that one writer has been given: which are confirmed, and how long they took.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::bad_rows::BadRows;
+use super::barrier::{Barrier, CommitOrder, HeldWriter, Part};
+use super::worker::Measures;
+use crate::progress::{Cohort, LatencyHistograms};
+use crate::time::now_micros;
+use crate::{BadRow, Batch, Delivery, Marker, Result};
+
+pub struct Ledger {
+    delivery: Delivery,
+    accounts: Mutex<Accounts>,
+}
+
+struct Accounts {
+    epoch: u64,
+    issued: u64,
+    unconfirmed: u64,
+    closing: Option<ClosingEpoch>,
+    /// Confirmed rows whose clock still runs, because their transaction is open.
+    uncommitted: Vec<Cohort>,
+    latencies: LatencyHistograms,
+    written_rows: u64,
+    bad_rows: BadRows,
+}
+
+/// The epoch before the present one, while some of its parcels are unconfirmed.
+struct ClosingEpoch {
+    barrier: Barrier,
+    unconfirmed: u64,
+    writer: Option<HeldWriter>,
+}
+
+impl Ledger {
+    pub fn new(delivery: Delivery, bad_rows: BadRows) -> Arc<Self> {
+        let accounts = Accounts {
+            epoch: 0,
+            issued: 0,
+            unconfirmed: 0,
+            closing: None,
+            uncommitted: Vec::new(),
+            latencies: LatencyHistograms::default(),
+            written_rows: 0,
+            bad_rows,
+        };
+        Arc::new(Self { delivery, accounts: Mutex::new(accounts) })
+    }
+
+    /// Room for the dead letters that more rows may cause.
+    pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.accounts.lock().bad_rows.poll_room(cx)
+    }
+
+    pub(super) fn issue(self: &Arc<Self>, batch: Batch) -> Parcel {
+        let mut accounts = self.accounts.lock();
+        accounts.issued += 1;
+        accounts.unconfirmed += 1;
+        Parcel { batch, rejected: BTreeSet::new(), epoch: accounts.epoch, ledger: self.clone() }
+    }
+
+    pub(super) fn issue_commit(self: &Arc<Self>, order: CommitOrder) -> Commit {
+        Commit { order, ledger: self.clone() }
+    }
+
+    /// Returns where the order to commit will come from, if the epoch opened a transaction.
+    pub(super) fn end_epoch(&self, barrier: Barrier) -> Option<oneshot::Receiver<CommitOrder>> {
+        let mut accounts = self.accounts.lock();
+        let in_transaction = std::mem::take(&mut accounts.issued) > 0 && self.delivery == Delivery::ExactlyOnce;
+        let (writer, order) = in_transaction.then(oneshot::channel).unzip();
+        let unconfirmed = std::mem::take(&mut accounts.unconfirmed);
+        accounts.closing = Some(ClosingEpoch { barrier, unconfirmed, writer });
+        accounts.epoch += 1;
+        accounts.close_if_confirmed();
+        order
+    }
+
+    pub(super) fn measure(&self) -> Measures {
+        let mut accounts = self.accounts.lock();
+        let latencies = Some(std::mem::take(&mut accounts.latencies));
+        Measures {
+            latencies,
+            written_rows: accounts.written_rows,
+            bad_rows: accounts.bad_rows.count(),
+            ..Measures::default()
+        }
+    }
+}
+
+impl Accounts {
+    fn close_if_confirmed(&mut self) {
+        if let Some(epoch) = self.closing.take_if(|epoch| epoch.unconfirmed == 0) {
+            self.bad_rows.send_barrier(&epoch.barrier);
+            epoch.barrier.hand_in(Part::Written(epoch.writer));
+        }
+    }
+
+    fn stop_clocks(&mut self) {
+        let now = now_micros();
+        for cohort in self.uncommitted.drain(..) {
+            self.written_rows += cohort.rows;
+            self.latencies.record(cohort, now);
+        }
+    }
+}
+
+/// Rows for a writer to store. No checkpoint passes them until they are confirmed.
+#[must_use = "a checkpoint waits for every parcel"]
+pub struct Parcel {
+    batch: Batch,
+    rejected: BTreeSet<usize>,
+    epoch: u64,
+    ledger: Arc<Ledger>,
+}
+
+impl Parcel {
+    pub fn batch(&self) -> &Batch {
+        &self.batch
+    }
+
+    /// Gives up on one row. Fails when the flow must stop for it, and the writer then returns that error.
+    pub fn reject(&mut self, row: usize, reason: impl fmt::Display) -> Result<()> {
+        if !self.rejected.contains(&row) {
+            self.ledger.accounts.lock().bad_rows.handle("sink", &[BadRow::in_batch(&self.batch, row, reason)])?;
+            self.rejected.insert(row);
+        }
+        Ok(())
+    }
+
+    /// Says that every row that was not rejected is stored. May come from any thread, in any order.
+    pub fn confirm(mut self) {
+        let mut rows = 0..;
+        if !self.rejected.is_empty() {
+            self.batch.tags.retain(|_| rows.next().is_some_and(|row| !self.rejected.contains(&row)));
+        }
+        let accounts = &mut *self.ledger.accounts.lock();
+        accounts.uncommitted.extend(Cohort::of(&self.batch.tags));
+        if self.ledger.delivery == Delivery::AtLeastOnce {
+            accounts.stop_clocks();
+        }
+        match &mut accounts.closing {
+            Some(closing) if self.epoch < accounts.epoch => closing.unconfirmed -= 1,
+            _ => accounts.unconfirmed -= 1,
+        }
+        accounts.close_if_confirmed();
+    }
+}
+
+/// The order to commit the open transaction, with the marker in it. Its checkpoint is already durable.
+#[must_use = "a checkpoint waits for its commit"]
+pub struct Commit {
+    order: CommitOrder,
+    ledger: Arc<Ledger>,
+}
+
+impl Commit {
+    pub fn marker(&self) -> Marker {
+        self.order.marker
+    }
+
+    pub fn confirm(self) {
+        self.ledger.accounts.lock().stop_clocks();
+        self.order.done.send(()).ok();
+    }
+}

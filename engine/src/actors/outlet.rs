@@ -1,0 +1,72 @@
+//! The sending side of a shuffle: which lane gets which row.
+
+use std::task::{Context, Poll, ready};
+
+use arrow::array::UInt32Array;
+
+use super::barrier::Barrier;
+use super::lane::{Inbox, LaneSender, Message};
+use crate::state::{Keys, group_of, owner_of};
+use crate::{Batch, Result, Routing};
+
+pub struct Outlet {
+    lanes: Vec<LaneSender>,
+    routing: Routing,
+    rows_dealt: usize,
+}
+
+impl Outlet {
+    /// Opens the lanes that the actor with this `index` in its stage needs.
+    pub fn connect(index: usize, routing: Routing, receivers: &[Inbox]) -> Self {
+        let lanes = match routing {
+            Routing::Forward => vec![receivers[index % receivers.len()].add_lane()],
+            Routing::ByKey(_) | Routing::RoundRobin => receivers.iter().map(Inbox::add_lane).collect(),
+        };
+        Self { lanes, routing, rows_dealt: index }
+    }
+
+    pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
+        for lane in &self.lanes {
+            ready!(lane.poll_room(cx));
+        }
+        Poll::Ready(())
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.lanes.iter().all(LaneSender::is_empty)
+    }
+
+    pub fn send(&mut self, batch: Batch) -> Result<()> {
+        if let [only] = &self.lanes[..] {
+            only.send(Message::Rows(batch));
+            return Ok(());
+        }
+        let shares = self.share_out(&batch)?;
+        for (lane, rows) in self.lanes.iter().zip(shares).filter(|(_, rows)| !rows.is_empty()) {
+            if rows.len() == batch.len() {
+                lane.send(Message::Rows(batch));
+                break;
+            }
+            lane.send(Message::Rows(batch.take(&UInt32Array::from(rows))?));
+        }
+        Ok(())
+    }
+
+    pub fn send_barrier(&self, barrier: &Barrier) {
+        self.lanes.iter().for_each(|lane| lane.send(Message::Barrier(barrier.clone())));
+    }
+
+    /// The row numbers for each lane.
+    fn share_out(&mut self, batch: &Batch) -> Result<Vec<Vec<u32>>> {
+        let lanes = self.lanes.len();
+        let mut shares: Vec<_> = (0..lanes).map(|_| Vec::with_capacity(2 * batch.len() / lanes)).collect();
+        if let Routing::ByKey(columns) = &self.routing {
+            let keys = Keys::encode(batch.rows.project(columns)?.columns(), batch.len())?;
+            (0..).zip(keys.iter()).for_each(|(row, (_, hash))| shares[owner_of(group_of(hash), lanes)].push(row));
+        } else {
+            (0..batch.len()).for_each(|row| shares[(self.rows_dealt + row) % lanes].push(row as u32));
+            self.rows_dealt += batch.len();
+        }
+        Ok(shares)
+    }
+}

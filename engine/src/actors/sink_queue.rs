@@ -1,0 +1,71 @@
+//! A writer's view of its inbox.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
+
+use futures::FutureExt;
+use futures::future::Fuse;
+use tokio::sync::oneshot;
+
+use super::barrier::CommitOrder;
+use super::lane::{Inbox, Message};
+use super::ledger::{Commit, Ledger, Parcel};
+use super::worker::TURN;
+
+pub enum Work {
+    Rows(Parcel),
+    /// An epoch has ended, and its checkpoint waits for the parcels so far. Hold none of them back.
+    Flush,
+    /// Only under exactly-once, and only when every parcel has been confirmed.
+    Commit(Commit),
+}
+
+pub struct SinkQueue {
+    inbox: Inbox,
+    ledger: Arc<Ledger>,
+    /// Under exactly-once, the next epoch's rows stay in their lanes until this arrives.
+    awaited_commit: Option<Fuse<oneshot::Receiver<CommitOrder>>>,
+    last_yield: Instant,
+}
+
+impl SinkQueue {
+    pub(super) fn new(inbox: Inbox, ledger: Arc<Ledger>) -> Self {
+        Self { inbox, ledger, awaited_commit: None, last_yield: Instant::now() }
+    }
+
+    /// Waits for work. Cancelling the wait loses none.
+    pub async fn next(&mut self) -> Work {
+        if self.last_yield.elapsed() > 4 * TURN {
+            self.last_yield = Instant::now();
+            tokio::task::yield_now().await;
+        }
+        poll_fn(|cx| self.poll_next(cx)).await
+    }
+
+    /// Work that is already there.
+    pub fn try_next(&mut self) -> Option<Work> {
+        match self.poll_next(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(work) => Some(work),
+            Poll::Pending => None,
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Work> {
+        if let Some(awaited) = &mut self.awaited_commit {
+            // A failed checkpoint sends no commit, and the rows stay held until the flow ends.
+            let Ok(order) = ready!(awaited.poll_unpin(cx)) else { return Poll::Pending };
+            self.awaited_commit = None;
+            return Poll::Ready(Work::Commit(self.ledger.issue_commit(order)));
+        }
+        ready!(self.ledger.poll_room(cx));
+        Poll::Ready(match ready!(self.inbox.poll_next(cx)) {
+            Message::Rows(batch) => Work::Rows(self.ledger.issue(batch)),
+            Message::Barrier(barrier) => {
+                self.awaited_commit = self.ledger.end_epoch(barrier).map(FutureExt::fuse);
+                Work::Flush
+            }
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Reads a source's partitions into the operators that are fused with it.
+
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use actix::{Handler, Message};
+use tokio::sync::oneshot;
+
+use super::barrier::{Barrier, Part};
+use super::chain::Chain;
+use super::pace::BatchLimit;
+use super::worker::{Measures, ReadMeasures, Task, Worker};
+use crate::{Batch, Output, Positions, Read, Reader, Result};
+
+pub struct SourceTask {
+    name: String,
+    reader: Box<dyn Reader>,
+    chain: Chain,
+    /// Present while there is an order to read. Answered when its end is reached.
+    reading: Option<oneshot::Sender<Positions>>,
+    stopped: bool,
+    rows_read: u64,
+    turn_limit: BatchLimit,
+    lane_limit: BatchLimit,
+    last_batch_rows: usize,
+    blocked_since: Option<Instant>,
+}
+
+impl SourceTask {
+    pub fn new(name: String, reader: Box<dyn Reader>, chain: Chain) -> Self {
+        Self {
+            name,
+            reader,
+            chain,
+            reading: None,
+            stopped: false,
+            rows_read: 0,
+            turn_limit: BatchLimit::for_turns(),
+            lane_limit: BatchLimit::for_lanes(),
+            last_batch_rows: 0,
+            blocked_since: None,
+        }
+    }
+
+    /// Waits for room, and learns from the wait how quickly downstream works.
+    fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.chain.poll_room(cx).is_pending() {
+            self.blocked_since.get_or_insert_with(Instant::now);
+            return Poll::Pending;
+        }
+        if let Some(since) = self.blocked_since.take() {
+            self.lane_limit.observe(self.last_batch_rows, since.elapsed());
+        } else if self.last_batch_rows >= self.lane_limit.rows() && self.chain.is_drained() {
+            self.lane_limit.observe(self.last_batch_rows, Duration::ZERO);
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Task for SourceTask {
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.stopped || self.reading.is_none() {
+            return Poll::Pending;
+        }
+        ready!(self.poll_room(cx));
+        let (started, mut output) = (Instant::now(), Output::default());
+        let max_rows = self.turn_limit.rows().min(self.lane_limit.rows());
+        let read = self.reader.poll_read(cx, max_rows, &mut output)?;
+        self.last_batch_rows = output.batches.iter().map(Batch::len).sum::<usize>() + output.bad_rows.len();
+        self.rows_read += self.last_batch_rows as u64;
+        self.chain.push_read(output)?;
+        self.turn_limit.observe(self.last_batch_rows, started.elapsed());
+        if ready!(read) == Read::ReachedEnd
+            && let Some(reached) = self.reading.take()
+        {
+            reached.send(self.reader.positions()).ok();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn measure(&mut self) -> Measures {
+        let read = ReadMeasures { source: self.name.clone(), rows: self.rows_read, positions: self.reader.positions() };
+        Measures { read: Some(read), ..self.chain.measure() }
+    }
+}
+
+pub enum Order {
+    ReadUntil { end: Option<Positions>, reached: oneshot::Sender<Positions> },
+    EndEpoch { barrier: Barrier, last: bool },
+}
+
+impl Message for Order {
+    type Result = ();
+}
+
+impl Handler<Order> for Worker<SourceTask> {
+    type Result = ();
+
+    fn handle(&mut self, order: Order, _: &mut Self::Context) {
+        self.guarded(|task| {
+            match order {
+                Order::ReadUntil { end, reached } => {
+                    task.reader.read_until(end)?;
+                    task.reading = Some(reached);
+                }
+                Order::EndEpoch { barrier, last } => {
+                    barrier.hand_in(Part::Positions { source: task.name.clone(), positions: task.reader.positions() });
+                    task.chain.pass_barrier(&barrier);
+                    task.stopped = last;
+                }
+            }
+            Ok(())
+        });
+    }
+}

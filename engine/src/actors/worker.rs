@@ -1,0 +1,124 @@
+//! The actix actor that runs a source's, operator's or sink's task in short turns.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::task::{self, Poll, ready};
+use std::time::{Duration, Instant};
+
+use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler, Message, MessageResult};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::progress::LatencyHistograms;
+use crate::state::StateSize;
+use crate::{Error, Positions, Result};
+
+/// After this long, an actor lets the others on its arbiter run.
+pub const TURN: Duration = Duration::from_micros(250);
+
+pub trait Task: Unpin + 'static {
+    /// Does one piece of work, such as a batch, or waits for some.
+    fn poll_step(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<()>>;
+
+    fn measure(&mut self) -> Measures;
+}
+
+/// One actor's share of a progress report. Counts run from the flow's start.
+#[derive(Default)]
+pub struct Measures {
+    pub read: Option<ReadMeasures>,
+    pub states: Vec<(String, StateSize)>,
+    pub bad_rows: u64,
+    pub written_rows: u64,
+    /// Of the rows written since the last time of asking.
+    pub latencies: Option<LatencyHistograms>,
+}
+
+pub struct ReadMeasures {
+    pub source: String,
+    pub rows: u64,
+    pub positions: Positions,
+}
+
+/// An actor's tie to its flow. When the last one is dropped, the flow knows that its actors are gone.
+#[derive(Clone)]
+pub struct Tether {
+    pub failures: mpsc::UnboundedSender<Error>,
+    /// Once set, no actor moves another row.
+    pub ended: CancellationToken,
+}
+
+pub struct Worker<T> {
+    pub task: T,
+    pub tether: Tether,
+}
+
+impl<T: Task> Worker<T> {
+    /// Turns an error or a panic into the failure of this flow, and no other.
+    pub fn guarded<R>(&mut self, work: impl FnOnce(&mut T) -> Result<R>) -> Option<R> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self.task)));
+        outcome.map_err(Error::from_panic).flatten().map_err(|error| self.tether.failures.send(error)).ok()
+    }
+}
+
+impl<T: Task> Actor for Worker<T> {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        context.spawn(Pump);
+    }
+}
+
+/// Runs the task. Actix polls it whenever a lane, a client or the mailbox wakes the actor.
+struct Pump;
+
+impl<T: Task> ActorFuture<Worker<T>> for Pump {
+    type Output = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        worker: &mut Worker<T>,
+        _: &mut Context<Worker<T>>,
+        cx: &mut task::Context<'_>,
+    ) -> Poll<()> {
+        if worker.tether.ended.is_cancelled() {
+            return Poll::Ready(());
+        }
+        let turn = Instant::now();
+        while turn.elapsed() < TURN {
+            let Some(step) = worker.guarded(|task| Ok(task.poll_step(cx)?)) else { return Poll::Ready(()) };
+            ready!(step);
+        }
+        // Unlike waking ourselves, this lets the arbiter look at its sockets and timers first.
+        let _ = pin!(tokio::task::yield_now()).poll(cx);
+        Poll::Pending
+    }
+}
+
+pub struct Measure;
+
+impl Message for Measure {
+    type Result = Measures;
+}
+
+impl<T: Task> Handler<Measure> for Worker<T> {
+    type Result = MessageResult<Measure>;
+
+    fn handle(&mut self, _: Measure, _: &mut Context<Self>) -> Self::Result {
+        MessageResult(self.guarded(|task| Ok(task.measure())).unwrap_or_default())
+    }
+}
+
+pub struct Halt;
+
+impl Message for Halt {
+    type Result = ();
+}
+
+impl<T: Task> Handler<Halt> for Worker<T> {
+    type Result = ();
+
+    fn handle(&mut self, _: Halt, context: &mut Context<Self>) {
+        context.stop();
+    }
+}

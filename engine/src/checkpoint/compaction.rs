@@ -1,0 +1,67 @@
+//! Merges an operator's state files in the background, so that their number and size stay bounded.
+
+use std::thread::JoinHandle;
+
+use super::folder::Folder;
+use super::manifest::{Checkpoint, StateFile};
+use super::store::{read_state, write_state};
+use crate::{Error, Result};
+
+const TOO_MANY_FILES: usize = 8;
+const FEWEST_TO_MERGE: usize = 4;
+
+pub struct Compaction {
+    operator: String,
+    inputs: std::ops::Range<usize>,
+    job: JoinHandle<Result<StateFile>>,
+}
+
+impl Compaction {
+    /// Starts on the operator with the most files, if it has too many.
+    pub fn start(folder: &Folder, checkpoint: &Checkpoint) -> Option<Self> {
+        let (operator, saved) = checkpoint.operators.iter().max_by_key(|(_, saved)| saved.files.len())?;
+        let first = first_to_merge(&saved.files)?;
+        let (folder, files) = (folder.clone(), saved.files[first..].to_vec());
+        let job = std::thread::spawn(move || write_state(&folder, &read_state(&folder, &files, first > 0)?));
+        Some(Self { operator: operator.clone(), inputs: first..saved.files.len(), job })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.job.is_finished()
+    }
+
+    /// Waits for the merged file and puts it in place of its inputs. Files are only ever added behind those.
+    pub fn apply(self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let merged = self.job.join().map_err(Error::from_panic)??;
+        if let Some(saved) = checkpoint.operators.get_mut(&self.operator) {
+            saved.files.splice(self.inputs, [merged]);
+        }
+        Ok(())
+    }
+}
+
+/// The newest files are merged, back to one that dwarfs them. So a large base is rewritten only once it has doubled.
+fn first_to_merge(files: &[StateFile]) -> Option<usize> {
+    if files.len() < TOO_MANY_FILES {
+        return None;
+    }
+    let bytes_from = |first: usize| files[first..].iter().map(|file| file.bytes).sum::<u64>();
+    let dwarfs_the_rest = |&index: &usize| files[index].bytes > bytes_from(index + 1);
+    Some((0..files.len() - FEWEST_TO_MERGE).rfind(dwarfs_the_rest).map_or(0, |index| index + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn first(sizes: &[u64]) -> Option<usize> {
+        first_to_merge(&sizes.iter().map(|&bytes| StateFile { name: String::new(), bytes }).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_large_base_is_left_alone_until_the_changes_match_it() {
+        assert_eq!(first(&[1, 1, 1]), None);
+        assert_eq!(first(&[100, 1, 1, 1, 1, 1, 1, 1]), Some(1));
+        assert_eq!(first(&[100, 30, 20, 10, 10, 10, 10, 10]), Some(0));
+    }
+}

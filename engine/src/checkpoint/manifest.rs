@@ -1,0 +1,90 @@
+//! What a checkpoint holds. The manifest is JSON: `{"format": 1, "crc32": <of the body's text>, "body": {...}}`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+use crate::{Error, Marker, Positions, Result};
+
+/// Covers the manifest, the state files, and the encoding and hashing of keys.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub flow_id: Uuid,
+    pub generation: u64,
+    pub committed: Checkpoint,
+    /// The next checkpoint, which counts only if the sink committed its marker.
+    pub pending: Option<Checkpoint>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// How many epochs it covers.
+    pub epochs: u64,
+    pub sources: BTreeMap<String, Positions>,
+    pub operators: BTreeMap<String, SavedOperator>,
+    /// The last marker that the sink has committed as of this checkpoint.
+    pub marker: Option<Marker>,
+    /// Whether `marker` can be trusted. It cannot after a full refresh or a run without transactions.
+    pub follows_sink: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedOperator {
+    pub schema: String,
+    /// Oldest first.
+    pub files: Vec<StateFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StateFile {
+    pub name: String,
+    pub bytes: u64,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    format: u32,
+    crc32: u32,
+    #[serde(borrow)]
+    body: &'a RawValue,
+}
+
+impl Manifest {
+    pub fn fresh(follows_sink: bool) -> Self {
+        let committed = Checkpoint { follows_sink, ..Checkpoint::default() };
+        Self { flow_id: Uuid::new_v4(), generation: 0, committed, pending: None }
+    }
+
+    pub(super) fn write_file(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+        let body = serde_json::value::to_raw_value(self)?;
+        let envelope = Envelope { format: FORMAT, crc32: crc32fast::hash(body.get().as_bytes()), body: &body };
+        Ok(serde_json::to_writer(out, &envelope)?)
+    }
+
+    pub(super) fn from_file(file: &[u8]) -> Result<Self> {
+        let Version { format } = serde_json::from_slice(file).map_err(Error::checkpoint)?;
+        if format != FORMAT {
+            return Err(Error::checkpoint(format!("it has format {format}, and this release reads format {FORMAT}"))
+                .with_help("run the release that wrote it, or a later one"));
+        }
+        let envelope: Envelope = serde_json::from_slice(file).map_err(Error::checkpoint)?;
+        if crc32fast::hash(envelope.body.get().as_bytes()) != envelope.crc32 {
+            return Err(Error::checkpoint("its contents do not match their checksum"));
+        }
+        serde_json::from_str(envelope.body.get()).map_err(Error::checkpoint)
+    }
+
+    pub(super) fn state_files(&self) -> impl Iterator<Item = &StateFile> {
+        let checkpoints = std::iter::once(&self.committed).chain(&self.pending);
+        checkpoints.flat_map(|checkpoint| checkpoint.operators.values()).flat_map(|operator| &operator.files)
+    }
+}

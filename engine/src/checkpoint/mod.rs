@@ -1,0 +1,16 @@
+//! A flow's checkpoint on disk.
+//!
+//! The folder holds a `lock`, one numbered manifest, and the state files that the manifest names. State files are
+//! written first and never change, so creating the next manifest is the one step that commits a checkpoint.
+
+mod compaction;
+mod folder;
+mod manifest;
+mod recovery;
+mod store;
+
+pub use manifest::{Checkpoint, Manifest};
+pub use recovery::{fit_to_flow, settle_with_sink};
+pub use store::Store;
+
+pub const START_AGAIN: &str = "start again with `--full-refresh`, which discards the saved positions and state";

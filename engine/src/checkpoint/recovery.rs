@@ -1,0 +1,101 @@
+//! Decides from which checkpoint a flow goes on, and whether it can.
+
+use std::collections::BTreeMap;
+
+use super::START_AGAIN;
+use super::manifest::{Checkpoint, Manifest, SavedOperator};
+use crate::{Delivery, Error, FlowContext, Marker, Result, SinkPlan, Stage};
+
+/// Fences the sink's last writer and asks it whether the pending epoch was committed.
+pub async fn settle_with_sink(manifest: Manifest, sink: &dyn SinkPlan, flow: &FlowContext) -> Result<Checkpoint> {
+    if sink.terms().delivery == Delivery::AtLeastOnce {
+        return Ok(Checkpoint { follows_sink: false, ..manifest.committed });
+    }
+    let marker = sink.take_over(flow, &|marker| matching(&manifest, marker).map(drop)).await?;
+    Ok(Checkpoint { marker, follows_sink: true, ..matching(&manifest, marker)?.clone() })
+}
+
+fn matching(manifest: &Manifest, found: Option<Marker>) -> Result<&Checkpoint> {
+    let Manifest { committed, pending, flow_id, .. } = manifest;
+    if let Some(pending) = pending.as_ref().filter(|pending| pending.marker == found) {
+        return Ok(pending);
+    }
+    if committed.marker == found || !committed.follows_sink {
+        return Ok(committed);
+    }
+    let cause = match found {
+        Some(found) if found.flow_id != *flow_id => {
+            "another flow has written there, or this flow's checkpoint was lost"
+        }
+        Some(found) if found.epoch >= committed.epochs => "the checkpoint is an older copy",
+        _ => "the target was restored or replaced, and may lack rows",
+    };
+    let spell = |marker: Option<Marker>| marker.map_or("nothing".to_owned(), |marker| marker.to_string());
+    Err(Error::checkpoint(format!(
+        "the sink has committed {}, but the checkpoint expects {}: {cause}",
+        spell(found),
+        spell(committed.marker)
+    ))
+    .with_help(format!(
+        "to go on from the checkpoint anyway, run once with `delivery = \"at_least_once\"`; or {START_AGAIN}"
+    )))
+}
+
+/// Refuses a changed flow that the saved positions or state cannot serve.
+pub fn fit_to_flow(checkpoint: &mut Checkpoint, flow: &Stage) -> Result<()> {
+    let operators = flow.flatten().into_iter().flat_map(|stage| &stage.operators);
+    let planned: BTreeMap<_, _> = (operators.filter_map(|operator| operator.state_identity()))
+        .map(|identity| (identity.name, SavedOperator { schema: identity.schema, files: Vec::new() }))
+        .collect();
+    if checkpoint.epochs == 0 {
+        checkpoint.operators = planned;
+    } else if let Some(change) = state_change(&checkpoint.operators, &planned) {
+        return Err(refusal(change));
+    }
+    source_change(checkpoint, flow).map(refusal).map_or(Ok(()), Err)
+}
+
+fn refusal(change: String) -> Error {
+    Error::checkpoint(format!("the checkpoint does not fit this flow: {change}"))
+        .with_help(format!("undo the change, or {START_AGAIN}"))
+}
+
+fn state_change(saved: &BTreeMap<String, SavedOperator>, planned: &BTreeMap<String, SavedOperator>) -> Option<String> {
+    saved.keys().chain(planned.keys()).find_map(|name| match (saved.get(name), planned.get(name)) {
+        (Some(saved), Some(planned)) if saved.schema == planned.schema => None,
+        (Some(saved), Some(planned)) => Some(format!("{name} was `{}` and is now `{}`", saved.schema, planned.schema)),
+        (Some(saved), None) => Some(format!("{name} (`{}`) is gone, and its state would be lost", saved.schema)),
+        (None, _) => Some(format!("{name} is new, and has not seen the rows that were already read")),
+    })
+}
+
+/// A source may be added or taken away. Both at once look like a new name, which would lose its positions.
+fn source_change(checkpoint: &Checkpoint, flow: &Stage) -> Option<String> {
+    let (new, _) = flow.sources().find(|(name, _)| !checkpoint.sources.contains_key(*name))?;
+    let gone = checkpoint.sources.keys().find(|saved| flow.sources().all(|(name, _)| name != *saved))?;
+    Some(format!("it has positions for source `{gone}`, and none for `{new}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn the_sinks_marker_chooses_the_checkpoint() {
+        let flow_id = Uuid::new_v4();
+        let marker = |epoch| Some(Marker { flow_id, generation: 1, epoch });
+        let after =
+            |epoch| Checkpoint { epochs: epoch + 1, marker: marker(epoch), follows_sink: true, ..Default::default() };
+        let manifest = Manifest { flow_id, generation: 1, committed: after(4), pending: Some(after(5)) };
+        let refusal = |found| matching(&manifest, found).unwrap_err().to_string();
+
+        assert_eq!(matching(&manifest, marker(5)), Ok(&after(5)));
+        assert_eq!(matching(&manifest, marker(4)), Ok(&after(4)));
+        assert!(refusal(marker(3)).contains("restored"));
+        assert!(refusal(None).contains("restored"));
+        assert!(refusal(marker(6)).contains("older copy"));
+        assert!(refusal(Some(Marker { flow_id: Uuid::new_v4(), generation: 1, epoch: 5 })).contains("another flow"));
+    }
+}

@@ -1,0 +1,204 @@
+//! Ends epochs and makes their checkpoints, one at a time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{MissedTickBehavior, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::sources::Sources;
+use super::storage::Storage;
+use super::wiring::Actors;
+use crate::actors::barrier::{Barrier, CommitOrder, HeldWriter, Part};
+use crate::checkpoint::{Checkpoint, Manifest};
+use crate::state::Delta;
+use crate::{Error, FlowContext, Marker, Positions, Result, Trouble};
+
+const TRACKER_DEADLINE: Duration = Duration::from_secs(5);
+
+pub struct Checkpointer {
+    flow: FlowContext,
+    storage: Storage,
+    committed: Checkpoint,
+    sources: Arc<Sources>,
+    parts: usize,
+    /// The positions that the sources' trackers have heard of, and why they have not heard the latest.
+    announced: BTreeMap<String, Positions>,
+    announcing_trouble: Option<Trouble>,
+    pub log: Arc<Mutex<CheckpointLog>>,
+}
+
+/// What progress reports say of checkpoints.
+#[derive(Default)]
+pub struct CheckpointLog {
+    pub epochs: u64,
+    /// Of the last checkpoint, until a report takes them.
+    pub durations: Vec<(&'static str, Duration)>,
+}
+
+/// Asks for a checkpoint ahead of the timer.
+#[derive(Clone)]
+pub struct CheckpointRequests(pub mpsc::UnboundedSender<oneshot::Sender<()>>);
+
+impl CheckpointRequests {
+    /// Returns when a checkpoint covers every row read so far, or never if the flow ends first.
+    pub async fn request(&self) {
+        let (done, answer) = oneshot::channel();
+        if self.0.send(done).is_err() || answer.await.is_err() {
+            std::future::pending().await
+        }
+    }
+}
+
+/// What a barrier gathered.
+#[derive(Default)]
+struct Epoch {
+    sources: BTreeMap<String, Positions>,
+    deltas: BTreeMap<String, Delta>,
+    held_writer: Option<HeldWriter>,
+}
+
+impl Checkpointer {
+    /// Stores the checkpoint from which this run starts.
+    pub async fn begin(flow: FlowContext, storage: Storage, start: Checkpoint, actors: &Actors) -> Result<Self> {
+        let mut checkpointer = Self {
+            flow,
+            storage,
+            committed: Checkpoint::default(),
+            sources: actors.sources.clone(),
+            parts: actors.checkpoint_parts,
+            announced: BTreeMap::new(),
+            announcing_trouble: None,
+            log: Arc::default(),
+        };
+        checkpointer.commit(start, false).await?;
+        Ok(checkpointer)
+    }
+
+    /// Checkpoints on the timer and on request, and once more when `finish` is set.
+    pub async fn run(
+        mut self,
+        interval: Duration,
+        mut requests: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+        finish: &CancellationToken,
+    ) -> Result<()> {
+        let mut timer = tokio::time::interval(interval);
+        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        timer.reset();
+        loop {
+            let request = tokio::select! {
+                biased;
+                () = finish.cancelled() => return self.checkpoint(true).await,
+                Some(request) = requests.recv() => Some(request),
+                _ = timer.tick() => None,
+            };
+            self.checkpoint(false).await?;
+            request.map(|done| done.send(()));
+        }
+    }
+
+    async fn checkpoint(&mut self, last: bool) -> Result<()> {
+        let started = Instant::now();
+        let Epoch { sources, deltas, held_writer } = self.end_epoch(last).await;
+        let gathered = Instant::now();
+        let mut next = Checkpoint { sources, ..self.committed.clone() };
+        next = self.save_state(next, deltas, last).await?;
+        if next != self.committed || held_writer.is_some() {
+            next.epochs += 1;
+            let mut in_sink = Duration::ZERO;
+            if let Some(writer) = held_writer {
+                in_sink = self.commit_in_sink(&mut next, writer).await?;
+            }
+            self.commit(next, last).await?;
+            let in_storage = gathered.elapsed().saturating_sub(in_sink);
+            self.log.lock().durations =
+                vec![("checkpoint", started.elapsed()), ("walCommit", in_storage), ("commitOffsets", in_sink)];
+        }
+        self.announce().await;
+        Ok(())
+    }
+
+    async fn end_epoch(&self, last: bool) -> Epoch {
+        let (barrier, mut parts) = Barrier::new();
+        self.sources.end_epoch(&barrier, last);
+        let mut epoch = Epoch::default();
+        for _ in 0..self.parts {
+            match parts.recv().await.expect("the barrier in hand keeps the channel open") {
+                Part::Positions { source, positions } => {
+                    epoch.sources.entry(source).or_default().extend(positions.iter())
+                }
+                Part::State { operator, delta } => epoch.deltas.entry(operator).or_default().absorb(delta),
+                Part::Written(writer) => epoch.held_writer = epoch.held_writer.or(writer),
+            }
+        }
+        epoch
+    }
+
+    async fn save_state(
+        &self,
+        next: Checkpoint,
+        mut deltas: BTreeMap<String, Delta>,
+        last: bool,
+    ) -> Result<Checkpoint> {
+        deltas.retain(|_, delta| !delta.is_empty());
+        let saved = self.storage.with(next, move |store, next| {
+            store.apply_compaction(next, last)?;
+            for (name, operator) in &mut next.operators {
+                deltas.get(name).map_or(Ok(()), |delta| store.add_delta(operator, delta))?;
+            }
+            Ok(())
+        });
+        saved.await
+    }
+
+    /// Makes `next` durable as pending, then has the sink commit. Returns the time that the sink took.
+    async fn commit_in_sink(&self, next: &mut Checkpoint, writer: HeldWriter) -> Result<Duration> {
+        let marker = Marker { flow_id: self.flow.id, generation: self.flow.generation, epoch: self.committed.epochs };
+        next.marker = Some(marker);
+        let manifest = self.manifest(self.committed.clone(), Some(next.clone()));
+        self.storage.with(manifest, |store, manifest| store.write_manifest(manifest)).await?;
+        let (started, (done, committed)) = (Instant::now(), oneshot::channel());
+        if writer.send(CommitOrder { marker, done }).is_err() || committed.await.is_err() {
+            // The writer has failed, and the flow is about to end with its error.
+            std::future::pending().await
+        }
+        Ok(started.elapsed())
+    }
+
+    async fn commit(&mut self, next: Checkpoint, last: bool) -> Result<()> {
+        let written = self.storage.with(self.manifest(next, None), move |store, manifest| {
+            store.write_manifest(manifest)?;
+            if !last {
+                store.start_compaction(&manifest.committed);
+            }
+            Ok(())
+        });
+        self.committed = written.await?.committed;
+        self.log.lock().epochs = self.committed.epochs;
+        Ok(())
+    }
+
+    fn manifest(&self, committed: Checkpoint, pending: Option<Checkpoint>) -> Manifest {
+        Manifest { flow_id: self.flow.id, generation: self.flow.generation, committed, pending }
+    }
+
+    /// Tells each source what is committed, so that lag monitors can see it.
+    async fn announce(&mut self) {
+        let mut failure = None;
+        for source in &self.sources.0 {
+            let positions = &self.committed.sources[&source.name];
+            if self.announced.get(&source.name) != Some(positions) {
+                let outcome = timeout(TRACKER_DEADLINE, source.tracker.committed(positions)).await;
+                match outcome.map_err(Error::unavailable).flatten() {
+                    Ok(()) => drop(self.announced.insert(source.name.clone(), positions.clone())),
+                    Err(error) => failure = Some(format!("cannot publish the positions of `{}`: {error}", source.name)),
+                }
+            }
+        }
+        let known = self.announcing_trouble.take();
+        self.announcing_trouble = failure.map(|message| known.unwrap_or_else(|| self.flow.report_trouble(message)));
+    }
+}

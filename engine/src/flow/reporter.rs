@@ -1,0 +1,99 @@
+//! Makes a flow's progress reports and tells its listeners.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::checkpointer::CheckpointLog;
+use super::handle::FlowHandle;
+use super::sources::Sources;
+use super::storage::blocking;
+use super::wiring::Roster;
+use crate::progress::{FlowEvent, Listener, Progress, Tally};
+
+/// A source that takes longer is reported without its lag.
+const LAG_DEADLINE: Duration = Duration::from_secs(1);
+
+pub struct Listeners {
+    pub listeners: Vec<Arc<dyn Listener>>,
+    pub flow: FlowHandle,
+}
+
+impl Listeners {
+    pub async fn tell(&self, news: impl Fn(&dyn Listener, &FlowEvent) + Clone + Send + 'static) {
+        let flow = &self.flow;
+        let event =
+            FlowEvent { id: flow.id(), run_id: flow.run_id(), name: flow.name().to_owned(), timestamp: Utc::now() };
+        for listener in &self.listeners {
+            let (listener, event, news) = (listener.clone(), event.clone(), news.clone());
+            let told = blocking(move || {
+                news(&*listener, &event);
+                Ok(())
+            });
+            if let Err(error) = told.await {
+                tracing::error!("{}: a listener {error}", flow.name());
+            }
+        }
+    }
+}
+
+pub struct Reporter<'a> {
+    pub listeners: &'a Listeners,
+    pub roster: &'a Roster,
+    pub sources: &'a Sources,
+    pub sink: String,
+    pub checkpoints: Arc<Mutex<CheckpointLog>>,
+}
+
+impl Reporter<'_> {
+    /// Reports each `interval` after `before`, and once more when the flow has `ended`.
+    pub async fn run(&self, mut before: Tally, interval: Duration, ended: &CancellationToken) {
+        loop {
+            let last = timeout(interval, ended.cancelled()).await.is_ok();
+            let tally = self.tally().await;
+            let flow = &self.listeners.flow;
+            let progress = tally.report_since(&before, flow.context(), &self.sink, self.checkpoints.lock().epochs);
+            if last || is_eventful(&progress) {
+                self.publish(progress).await;
+            } else {
+                flow.note_idle();
+                self.listeners.tell(|listener, event| listener.on_idle(event)).await;
+            }
+            if last {
+                return;
+            }
+            before = tally;
+        }
+    }
+
+    async fn tally(&self) -> Tally {
+        // Asked first, so that rows which arrive and are read meanwhile do not count as lag.
+        let latest = join_all(self.sources.0.iter().map(|source| timeout(LAG_DEADLINE, source.tracker.latest()))).await;
+        let mut tally = Tally::of(self.roster.measure().await);
+        for (source, latest) in self.sources.0.iter().zip(latest) {
+            let entry = tally.sources.entry(source.name.clone()).or_default();
+            entry.description = source.description.clone();
+            entry.latest = latest.ok().and_then(Result::ok);
+        }
+        tally
+    }
+
+    async fn publish(&self, mut progress: Progress) {
+        let durations = std::mem::take(&mut self.checkpoints.lock().durations);
+        progress
+            .duration_ms
+            .extend(durations.into_iter().map(|(name, took)| (name.to_owned(), took.as_secs_f64() * 1000.0)));
+        self.listeners.flow.note_progress(progress.clone());
+        self.listeners.tell(move |listener, _| listener.on_progress(&progress)).await;
+    }
+}
+
+fn is_eventful(progress: &Progress) -> bool {
+    let rows = progress.num_input_rows + progress.num_bad_rows + progress.sink.num_output_rows;
+    rows > 0 || progress.lag() != Some(0) || !progress.troubles.is_empty()
+}

@@ -1,0 +1,244 @@
+//! Opens each stage of a flow, restores its state, lays its lanes and starts its actors.
+
+use std::sync::Arc;
+
+use actix::{Actor, Addr, Recipient};
+use futures::FutureExt;
+use futures::future::{BoxFuture, join_all};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::sources::{RunningSource, Sources};
+use super::storage::Storage;
+use crate::actors::arbiters::Placement;
+use crate::actors::bad_rows::{BadRows, Policy};
+use crate::actors::chain::{Chain, Step};
+use crate::actors::lane::Inbox;
+use crate::actors::ledger::Ledger;
+use crate::actors::operator_task::OperatorTask;
+use crate::actors::outlet::Outlet;
+use crate::actors::sink_task::SinkTask;
+use crate::actors::source_task::SourceTask;
+use crate::actors::worker::{Halt, Measure, Measures, Task, Tether, Worker};
+use crate::checkpoint::Checkpoint;
+use crate::state::{KEY_GROUPS, owner_of};
+use crate::{
+    Dataflow, Delivery, Error, FlowContext, OnBadRow, Operator, OperatorPlan, ReadRequest, Reader, Result, Routing,
+    Source, Stage, StageInput,
+};
+
+/// A flow's running actors. Dropping this halts them.
+pub struct Actors {
+    pub sources: Arc<Sources>,
+    /// How many parts each barrier gathers.
+    pub checkpoint_parts: usize,
+    /// Ends when the last actor is gone.
+    pub failures: mpsc::UnboundedReceiver<Error>,
+    pub ended: CancellationToken,
+    pub roster: Roster,
+}
+
+#[derive(Default)]
+pub struct Roster {
+    measured: Vec<Recipient<Measure>>,
+    all: Vec<Recipient<Halt>>,
+}
+
+impl Roster {
+    pub async fn measure(&self) -> Vec<Measures> {
+        join_all(self.measured.iter().map(|actor| actor.send(Measure))).await.into_iter().flatten().collect()
+    }
+}
+
+impl Drop for Roster {
+    fn drop(&mut self) {
+        self.all.iter().for_each(|actor| actor.do_send(Halt));
+    }
+}
+
+/// An actor that lacks only its outlet.
+struct Sender {
+    feed: Feed,
+    steps: Vec<Step>,
+}
+
+enum Feed {
+    /// With its source's place in `Wiring::sources`.
+    Reader(usize, Box<dyn Reader>),
+    Inbox(Inbox),
+}
+
+pub struct Wiring<'a> {
+    flow: &'a Dataflow,
+    context: &'a FlowContext,
+    storage: &'a Storage,
+    checkpoint: &'a mut Checkpoint,
+    placement: Placement,
+    tether: Tether,
+    failures: mpsc::UnboundedReceiver<Error>,
+    dead_letters: Inbox,
+    sources: Vec<RunningSource>,
+    checkpoint_parts: usize,
+    roster: Roster,
+}
+
+impl<'a> Wiring<'a> {
+    pub fn new(
+        flow: &'a Dataflow,
+        context: &'a FlowContext,
+        storage: &'a Storage,
+        checkpoint: &'a mut Checkpoint,
+    ) -> Self {
+        let (sender, failures) = mpsc::unbounded_channel();
+        Self {
+            flow,
+            context,
+            storage,
+            checkpoint,
+            placement: Placement::next(),
+            tether: Tether { failures: sender, ended: CancellationToken::new() },
+            failures,
+            dead_letters: Inbox::default(),
+            sources: Vec::new(),
+            checkpoint_parts: 0,
+            roster: Roster::default(),
+        }
+    }
+
+    /// Also notes in the checkpoint where the sources start. They read nothing until they are told to.
+    pub async fn start_actors(mut self) -> Result<Actors> {
+        let flow = self.flow;
+        let senders = self.open_stage(&flow.stage).await?;
+        let writers = flow.sink.open(self.context, flow.writer_count(senders.len())).await?;
+        let inboxes = self.connect(vec![senders], &flow.routing, writers.len());
+        for (index, (writer, inbox)) in writers.into_iter().zip(inboxes).enumerate() {
+            let ledger = Ledger::new(flow.sink.terms().delivery, self.bad_rows());
+            self.start(index, move || SinkTask::new(writer, inbox, ledger));
+            self.checkpoint_parts += 1;
+        }
+        self.start_dead_letters().await?;
+        let Self { sources, checkpoint_parts, failures, tether, roster, .. } = self;
+        Ok(Actors { sources: Arc::new(Sources(sources)), checkpoint_parts, failures, ended: tether.ended, roster })
+    }
+
+    async fn start_dead_letters(&mut self) -> Result<()> {
+        let Some(sink) = &self.flow.dead_letters else { return Ok(()) };
+        for writer in sink.open(self.context, 1).await? {
+            let ledger = Ledger::new(Delivery::AtLeastOnce, BadRows::new(&self.flow.name, Policy::FailDeadLetter));
+            let inbox = std::mem::take(&mut self.dead_letters);
+            self.start(0, move || SinkTask::new(writer, inbox, ledger));
+            self.checkpoint_parts += 1;
+            // Its rows were counted as bad where they failed, and are no part of the flow's output.
+            self.roster.measured.pop();
+        }
+        Ok(())
+    }
+
+    fn open_stage(&mut self, stage: &'a Stage) -> BoxFuture<'_, Result<Vec<Sender>>> {
+        async move {
+            let feeds = match &stage.input {
+                StageInput::Source { name, source, columns } => self.open_source(name, &**source, columns).await?,
+                StageInput::Shuffle { stages, routing, actors } => self.open_shuffle(stages, routing, *actors).await?,
+            };
+            let mut senders: Vec<_> = feeds.into_iter().map(|feed| Sender { feed, steps: Vec::new() }).collect();
+            for plan in &stage.operators {
+                let state_name = plan.state_identity().map(|identity| identity.name);
+                let operators = self.open_operators(&**plan, senders.len()).await?;
+                for (sender, operator) in senders.iter_mut().zip(operators) {
+                    sender.steps.push(Step { operator, state_name: state_name.clone() });
+                }
+            }
+            Ok(senders)
+        }
+        .boxed()
+    }
+
+    async fn open_source(&mut self, name: &str, source: &dyn Source, columns: &[usize]) -> Result<Vec<Feed>> {
+        let resume = self.checkpoint.sources.remove(name);
+        let request = ReadRequest {
+            name: name.to_owned(),
+            columns: columns.to_vec(),
+            parallelism: self.flow.parallelism,
+            resume,
+        };
+        let open =
+            source.open(self.context, request).await.map_err(|error| error.context(format!("source `{name}`")))?;
+        let start = self.checkpoint.sources.entry(name.to_owned()).or_default();
+        open.readers.iter().for_each(|reader| start.extend(reader.positions().iter()));
+        self.checkpoint_parts += open.readers.len();
+        self.sources.push(RunningSource {
+            name: name.to_owned(),
+            description: source.describe(),
+            limits: source.limits(),
+            start: start.clone(),
+            tracker: open.tracker,
+            readers: Vec::new(),
+        });
+        Ok(open.readers.into_iter().map(|reader| Feed::Reader(self.sources.len() - 1, reader)).collect())
+    }
+
+    async fn open_shuffle(
+        &mut self,
+        stages: &'a [Stage],
+        routing: &Routing,
+        actors: Option<usize>,
+    ) -> Result<Vec<Feed>> {
+        let mut inputs = Vec::new();
+        for stage in stages {
+            inputs.push(self.open_stage(stage).await?);
+        }
+        let widest = inputs.iter().map(Vec::len).max().unwrap_or(1);
+        let receivers = routing.receiver_count(widest, actors.unwrap_or(self.flow.parallelism));
+        Ok(self.connect(inputs, routing, receivers).into_iter().map(Feed::Inbox).collect())
+    }
+
+    async fn open_operators(&mut self, plan: &dyn OperatorPlan, count: usize) -> Result<Vec<Box<dyn Operator>>> {
+        let operators = plan.open(self.context, count).await?;
+        let Some(identity) = plan.state_identity() else { return Ok(operators) };
+        self.checkpoint_parts += count;
+        let saved = self.checkpoint.operators[&identity.name].clone();
+        let restored = self.storage.with(operators, move |store, operators| {
+            let keys = store.read_state(&saved)?;
+            for group in 0..KEY_GROUPS {
+                let Some(state) = operators[owner_of(group, count)].state() else { continue };
+                keys.changes(group).try_for_each(|(key, value)| state.restore(key, value.unwrap_or_default()))?;
+            }
+            Ok(())
+        });
+        restored.await.map_err(|error| error.context(format!("restoring {}", identity.name)))
+    }
+
+    /// Starts the actors of `stages` with lanes to `receivers` new inboxes.
+    fn connect(&mut self, stages: Vec<Vec<Sender>>, routing: &Routing, receivers: usize) -> Vec<Inbox> {
+        let inboxes: Vec<_> = (0..receivers).map(|_| Inbox::default()).collect();
+        for (index, Sender { feed, steps }) in stages.into_iter().flat_map(|senders| senders.into_iter().enumerate()) {
+            let chain = Chain::new(steps, Outlet::connect(index, routing.clone(), &inboxes), self.bad_rows());
+            match feed {
+                Feed::Inbox(inbox) => drop(self.start(index, move || OperatorTask::new(inbox, chain))),
+                Feed::Reader(source, reader) => {
+                    let name = self.sources[source].name.clone();
+                    let actor = self.start(index, move || SourceTask::new(name, reader, chain));
+                    self.sources[source].readers.push(actor);
+                }
+            }
+        }
+        inboxes
+    }
+
+    fn start<T: Task>(&mut self, index: usize, task: impl FnOnce() -> T + Send + 'static) -> Addr<Worker<T>> {
+        let tether = self.tether.clone();
+        let actor = Worker::start_in_arbiter(self.placement.arbiter(index), move |_| Worker { task: task(), tether });
+        self.roster.measured.push(actor.clone().recipient());
+        self.roster.all.push(actor.clone().recipient());
+        actor
+    }
+
+    fn bad_rows(&self) -> BadRows {
+        let policy = match (&self.flow.dead_letters, self.flow.on_bad_row) {
+            (Some(_), _) => Policy::DeadLetter(self.dead_letters.add_lane()),
+            (None, OnBadRow::Skip) => Policy::Skip,
+            (None, OnBadRow::Fail) => Policy::Fail,
+        };
+        BadRows::new(&self.flow.name, policy)
+    }
+}
