@@ -1,0 +1,8 @@
+//! How rows are spelled outside the engine: schemas as text, and JSON.
+
+mod ddl;
+mod json;
+pub(crate) mod scalars;
+
+pub use ddl::{parse_schema, parse_type, timestamp_type, type_name};
+pub use json::{JsonDecoder, JsonEncoder, JsonRows, JsonValues, Malformed, json_values};

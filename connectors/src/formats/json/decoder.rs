@@ -1,0 +1,73 @@
+//! JSON messages into Arrow columns, in one pass over their bytes.
+
+use std::mem;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Fields;
+use jiter::{Jiter, Peek};
+use swiftwater_engine::Result;
+
+use super::Malformed;
+use super::column::Input;
+use super::object::Object;
+
+/// Arrow counts a column's bytes in 32 bits.
+const MAX_BATCH_BYTES: usize = i32::MAX as usize;
+
+/// Gathers one row from each message. Keys that are not among its fields are skipped.
+pub struct JsonDecoder {
+    object: Object,
+    rows: usize,
+    bytes: usize,
+    /// Where jiter unescapes strings, kept so that it is allocated once.
+    tape: Vec<u8>,
+}
+
+impl JsonDecoder {
+    pub fn new(fields: &Fields) -> Result<Self> {
+        Ok(Self { object: Object::new(fields)?, rows: 0, bytes: 0, tape: Vec::new() })
+    }
+
+    /// Adds the row of a message that is exactly one JSON object. A failure leaves no trace.
+    pub fn push(&mut self, message: &[u8]) -> Result<(), Malformed> {
+        self.decode(message, false).map(drop)
+    }
+
+    /// Adds a row whatever the message holds, and says whether it was sound. A value of the wrong type becomes
+    /// null; broken syntax makes the whole row null.
+    pub fn push_permissive(&mut self, message: &[u8]) -> bool {
+        self.decode(message, true).unwrap_or_else(|_| {
+            self.push_null();
+            false
+        })
+    }
+
+    /// Adds a row of nulls, in `NOT NULL` fields too.
+    pub fn push_null(&mut self) {
+        self.object.push_null();
+        self.rows += 1;
+    }
+
+    /// The rows added since the last call, one array for each field.
+    pub fn finish(&mut self) -> Vec<ArrayRef> {
+        (self.rows, self.bytes) = (0, 0);
+        self.object.finish()
+    }
+
+    fn decode(&mut self, message: &[u8], permissive: bool) -> Result<bool, Malformed> {
+        if self.bytes + message.len() > MAX_BATCH_BYTES {
+            return Err(Malformed::new("the message takes its batch past 2 GiB"));
+        }
+        let jiter = Jiter::with_tape(message, mem::take(&mut self.tape)).with_allow_inf_nan();
+        let mut input = Input { jiter, permissive, sound: true };
+        let outcome = match input.jiter.peek() {
+            Ok(Peek::Object) => self.object.read(&mut input, self.rows).and_then(|()| Ok(input.jiter.finish()?)),
+            _ => Err(Malformed::not_an_object(message)),
+        };
+        self.tape = input.jiter.into_tape();
+        outcome.inspect_err(|_| self.object.truncate(self.rows))?;
+        self.rows += 1;
+        self.bytes += message.len();
+        Ok(input.sound)
+    }
+}
