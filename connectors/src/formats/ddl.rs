@@ -148,7 +148,9 @@ impl<'a> Parser<'a> {
             "MAP" => self.nested(Self::map)?,
             "STRUCT" => DataType::Struct(self.struct_fields()?),
             _ => {
-                return Err(self.error_at(start, format!("unknown type `{word}`")).with_help(suggest(word, TYPE_NAMES)));
+                return Err(self
+                    .error_at(start, format!("unknown type `{word}`"))
+                    .with_help(suggest(word, TYPE_NAMES)));
             }
         })
     }
