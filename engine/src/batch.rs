@@ -9,6 +9,7 @@ use arrow::datatypes::SchemaRef;
 use parking_lot::RwLock;
 
 use crate::Result;
+use crate::time::{NO_WATERMARK, format_time, now_micros};
 
 /// One partition of a source's topic, interned so that every row can name it cheaply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +19,8 @@ pub struct Partition {
 }
 
 static TOPICS: LazyLock<RwLock<Vec<Arc<str>>>> = LazyLock::new(RwLock::default);
+
+static TIMERS: LazyLock<Partition> = LazyLock::new(|| Partition::new("(timer)", -1));
 
 impl Partition {
     /// Takes a lock: call it once a partition, not once a row.
@@ -48,19 +51,37 @@ pub struct Tag {
     pub bus_time: i64,
     /// When the flow read it, likewise.
     pub read_time: i64,
+    /// The watermark of the row's partition when the row was read. Judging lateness by it as well as by the
+    /// operator's own makes the verdict the same whatever the batches, and in a replay.
+    pub watermark: i64,
     /// The row says that its key has left the result. Only sinks with a key receive such rows.
     pub deleted: bool,
 }
 
 impl Tag {
     pub fn new(partition: Partition, offset: i64, bus_time: i64, read_time: i64) -> Self {
-        Self { partition, offset, bus_time, read_time, deleted: false }
+        Self { partition, offset, bus_time, read_time, watermark: NO_WATERMARK, deleted: false }
+    }
+
+    /// For a row that time caused, such as a timer's or a closed window's, `overdue` microseconds ago.
+    pub fn of_timer(overdue: i64) -> Self {
+        let now = now_micros();
+        Self::new(*TIMERS, -1, now.saturating_sub(overdue), now)
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "topic {}, partition {}", self.topic(), self.number)
     }
 }
 
 impl fmt::Display for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "topic {}, partition {}, offset {}", self.partition.topic(), self.partition.number, self.offset)
+        if self.partition == *TIMERS {
+            return write!(f, "a timer that was due at {}", format_time(self.bus_time));
+        }
+        write!(f, "{}, offset {}", self.partition, self.offset)
     }
 }
 

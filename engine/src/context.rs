@@ -5,6 +5,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::time::Clock;
+
 #[derive(Clone, Debug)]
 pub struct FlowContext {
     pub pipeline: String,
@@ -15,6 +17,7 @@ pub struct FlowContext {
     pub run_id: Uuid,
     /// How many runs have owned the checkpoint, this one included.
     pub generation: u64,
+    pub clock: Clock,
     troubles: Arc<Mutex<Vec<Weak<str>>>>,
 }
 
@@ -29,7 +32,15 @@ impl FlowContext {
     /// The context of a flow's first run.
     pub fn new(pipeline: impl Into<String>, flow: impl Into<String>) -> Self {
         let (pipeline, flow) = (pipeline.into(), flow.into());
-        Self { pipeline, flow, id: Uuid::new_v4(), run_id: Uuid::new_v4(), generation: 1, troubles: Arc::default() }
+        Self {
+            pipeline,
+            flow,
+            id: Uuid::new_v4(),
+            run_id: Uuid::new_v4(),
+            generation: 1,
+            clock: Clock::default(),
+            troubles: Arc::default(),
+        }
     }
 
     /// Logs something that holds the flow up without failing it, such as a retry, and shows it in the status.

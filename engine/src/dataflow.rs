@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::time::{Clock, EventTime};
 use crate::{Delivery, OnBadRow, OperatorPlan, SinkPlan, Source, Trigger};
 
 pub struct Dataflow {
@@ -28,6 +29,7 @@ pub struct Dataflow {
     pub full_refresh: bool,
     /// The time between progress reports.
     pub report_interval: Duration,
+    pub clock: Clock,
 }
 
 /// Operators that share their actors, and where their rows come from.
@@ -35,6 +37,8 @@ pub struct Dataflow {
 pub struct Stage {
     pub input: StageInput,
     pub operators: Vec<Arc<dyn OperatorPlan>>,
+    /// Only in a stage that reads a source.
+    pub event_time: Option<EventTime>,
 }
 
 #[derive(Clone)]
@@ -73,6 +77,10 @@ impl Dataflow {
 }
 
 impl Stage {
+    pub fn new(input: StageInput) -> Self {
+        Self { input, operators: Vec::new(), event_time: None }
+    }
+
     /// This stage and all before it, those nearest the sources first.
     pub fn flatten(&self) -> Vec<&Stage> {
         let mut stages = match &self.input {

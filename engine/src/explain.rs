@@ -1,6 +1,6 @@
 //! A flow's plan as text: one block for each stage, in the order that rows pass them.
 
-use crate::time::format_duration;
+use crate::time::{EventTime, format_duration};
 use crate::{Dataflow, Delivery, Routing, Stage, StageInput};
 
 impl Dataflow {
@@ -51,7 +51,11 @@ impl Plan<'_> {
         };
         self.stages += 1;
         self.lines.push(format!("  stage {}, {}{input}", self.stages, actors(count)));
-        self.lines.extend(stage.operators.iter().map(|operator| format!("    {}", operator.describe())));
+        let mut steps: Vec<_> = stage.operators.iter().map(|operator| operator.describe()).collect();
+        if let Some(EventTime { after_operators, delay, .. }) = stage.event_time {
+            steps.insert(after_operators, format!("watermark {} behind each partition", format_duration(delay)));
+        }
+        self.lines.extend(steps.iter().map(|step| format!("    {step}")));
         Added { number: self.stages, actors: count }
     }
 }

@@ -30,7 +30,7 @@ pub use dataflow::{Dataflow, Routing, Stage, StageInput};
 pub use dead_letter::dead_letter_schema;
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{FlowHandle, FlowStatus};
-pub use operator::{Operator, OperatorPlan, Output, StateIdentity};
+pub use operator::{Load, Now, Operator, OperatorPlan, Output, Standing, StateIdentity, Timed};
 pub use positions::Positions;
 pub use sink::{
     AcceptMarker, Commit, Delivery, Marker, Parcel, RowKind, Sink, SinkInput, SinkPlan, SinkQueue, SinkTerms, Work,

@@ -1,5 +1,7 @@
 //! Steps between source and sink. The runtime does their routing, alignment, checkpoints and metrics.
 
+use std::task::Context;
+
 use async_trait::async_trait;
 
 use crate::state::State;
@@ -15,6 +17,49 @@ pub trait Operator: Send {
     fn state(&mut self) -> Option<&mut dyn State> {
         None
     }
+
+    /// Present for an operator that acts between batches. It must follow a shuffle.
+    fn timed(&mut self) -> Option<&mut dyn Timed> {
+        None
+    }
+}
+
+/// The side of an operator that time drives: timers, closing windows, expiry, and calls that finish later.
+pub trait Timed {
+    /// Learns the time and does a fraction of a millisecond of what is due. Comes before and after every batch,
+    /// and whenever the actor wakes, so it must be cheap when nothing is due.
+    fn advance(&mut self, now: Now, cx: &mut Context<'_>, output: &mut Output) -> Result<Standing>;
+}
+
+/// Both kinds of [time](crate::time).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Now {
+    pub clock: i64,
+    /// Never falls, not even across a restart. A row before it, or before its [tag's](crate::Tag::watermark), is late.
+    pub watermark: i64,
+}
+
+/// How a timed operator stands after [`Timed::advance`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub load: Load,
+    /// The watermark of its output, which lags while it holds rows back. Not used while work is [`Load::Due`].
+    pub watermark: i64,
+    /// The clock's time at which something is next due.
+    pub wake_at: Option<i64>,
+}
+
+/// From least to most restrictive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Load {
+    /// All that it holds is in its state.
+    Settled,
+    /// It takes rows, but a barrier must wait for those under way. It wakes the task as they finish.
+    InFlight,
+    /// Likewise, and it takes no more rows for now.
+    Full,
+    /// More is due, and comes before any further input.
+    Due,
 }
 
 /// A planned step, from which each actor gets its own operator.
@@ -46,6 +91,8 @@ pub struct StateIdentity {
 pub struct Output {
     pub batches: Vec<Batch>,
     pub bad_rows: Vec<BadRow>,
+    /// Counted, and sent to the dead-letter sink if there is one. They never stop the flow.
+    pub late_rows: Vec<BadRow>,
 }
 
 impl Output {

@@ -18,30 +18,43 @@ pub struct BadRows {
     flow: String,
     policy: Policy,
     count: u64,
+    /// Logging every row that is left out would let bad input flood the log.
+    logged_steps: Vec<&'static str>,
 }
 
 impl BadRows {
     pub fn new(flow: &str, policy: Policy) -> Self {
-        Self { flow: flow.to_owned(), policy, count: 0 }
+        Self { flow: flow.to_owned(), policy, count: 0, logged_steps: Vec::new() }
     }
 
     /// `step` is `source`, `operator` or `sink`.
-    pub fn handle(&mut self, step: &str, rows: &[BadRow]) -> Result<()> {
+    pub fn handle(&mut self, step: &'static str, rows: &[BadRow]) -> Result<()> {
         let Some(first) = rows.first() else { return Ok(()) };
         match &self.policy {
             Policy::Fail => {
                 let help = "to go on past such rows, set `onBadRow = \"skip\"` or name a `deadLetter` sink";
-                return Err(first.to_error().with_help(help));
+                Err(first.to_error().with_help(help))
             }
-            Policy::FailDeadLetter => return Err(first.to_error().context("the dead-letter sink refused a row")),
-            // Logging every one would let bad input flood the log.
-            Policy::Skip if self.count == 0 => {
-                tracing::warn!("{}: skipped a {}; further ones are only counted", self.flow, first.to_error())
-            }
-            Policy::Skip => {}
-            Policy::DeadLetter(lane) => lane.send(Message::Rows(dead_letter::to_batch(&self.flow, step, rows)?)),
+            Policy::FailDeadLetter => Err(first.to_error().context("the dead-letter sink refused a row")),
+            Policy::Skip | Policy::DeadLetter(_) => self.set_aside(step, rows),
         }
+    }
+
+    /// Counts the rows as bad and goes on, whatever the policy.
+    pub fn set_aside(&mut self, step: &'static str, rows: &[BadRow]) -> Result<()> {
         self.count += rows.len() as u64;
+        self.leave_out(step, rows)
+    }
+
+    /// Sends the rows to the dead-letter sink if there is one. The caller counts them.
+    pub fn leave_out(&mut self, step: &'static str, rows: &[BadRow]) -> Result<()> {
+        let Some(BadRow { tag, reason, .. }) = rows.first() else { return Ok(()) };
+        if let Policy::DeadLetter(lane) = &self.policy {
+            lane.send(Message::Rows(dead_letter::to_batch(&self.flow, step, rows)?));
+        } else if !self.logged_steps.contains(&step) {
+            self.logged_steps.push(step);
+            tracing::warn!("{}: skipped the row at {tag}: {reason}; further ones are only counted", self.flow);
+        }
         Ok(())
     }
 

@@ -11,10 +11,13 @@ pub enum Part {
     Positions {
         source: String,
         positions: Positions,
+        /// Each partition's watermark, in the place of its offset.
+        watermarks: Positions,
     },
     State {
         operator: String,
         delta: Delta,
+        watermark: i64,
     },
     /// A writer has confirmed all of the epoch's rows.
     Written(Option<HeldWriter>),

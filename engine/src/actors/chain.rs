@@ -5,26 +5,49 @@ use std::task::{Context, Poll, ready};
 use super::bad_rows::BadRows;
 use super::barrier::{Barrier, Part};
 use super::outlet::Outlet;
-use super::worker::Measures;
-use crate::{Batch, Operator, Output, Result};
+use super::partition_watermarks::PartitionWatermarks;
+use super::worker::{Measures, StateMeasures};
+use crate::time::Mark;
+use crate::{Batch, Load, Now, Operator, Output, Result, Standing};
 
 pub struct Step {
-    pub operator: Box<dyn Operator>,
+    operator: Box<dyn Operator>,
     /// The name of the operator's state, if it has any.
-    pub state_name: Option<String>,
+    state_name: Option<String>,
+    watermark: i64,
+    late_rows: u64,
+}
+
+impl Step {
+    pub fn new(operator: Box<dyn Operator>, state_name: Option<String>, saved_watermark: i64) -> Self {
+        Self { operator, state_name, watermark: saved_watermark, late_rows: 0 }
+    }
+
+    fn measure(&mut self) -> Option<StateMeasures> {
+        let (name, size) = (self.state_name.clone()?, self.operator.state()?.size());
+        Some(StateMeasures { name, size, late_rows: self.late_rows })
+    }
+}
+
+/// A step whose state a barrier still waits for.
+struct Snapshot {
+    step: usize,
+    watermark: i64,
+    barrier: Barrier,
 }
 
 pub struct Chain {
     steps: Vec<Step>,
+    /// Present after a source with event time.
+    pub watermarks: Option<PartitionWatermarks>,
     outlet: Outlet,
     bad_rows: BadRows,
-    /// The steps whose state the last barrier still waits for.
-    snapshots: Vec<(usize, Barrier)>,
+    snapshots: Vec<Snapshot>,
 }
 
 impl Chain {
-    pub fn new(steps: Vec<Step>, outlet: Outlet, bad_rows: BadRows) -> Self {
-        Self { steps, outlet, bad_rows, snapshots: Vec::new() }
+    pub fn new(steps: Vec<Step>, watermarks: Option<PartitionWatermarks>, outlet: Outlet, bad_rows: BadRows) -> Self {
+        Self { steps, watermarks, outlet, bad_rows, snapshots: Vec::new() }
     }
 
     pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
@@ -42,22 +65,60 @@ impl Chain {
     }
 
     pub fn push(&mut self, batch: Batch) -> Result<()> {
-        self.push_from(0, batch)
+        self.push_to(0, batch)
     }
 
-    fn push_from(&mut self, index: usize, batch: Batch) -> Result<()> {
+    fn push_to(&mut self, index: usize, mut batch: Batch) -> Result<()> {
+        if let Some(watermarks) = self.watermarks.as_mut().filter(|watermarks| watermarks.position() == index) {
+            let from_the_future;
+            (batch, from_the_future) = watermarks.stamp(batch)?;
+            self.bad_rows.set_aside("future", &from_the_future)?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+        }
         let Some(step) = self.steps.get_mut(index) else { return self.outlet.send(batch) };
         let mut output = Output::default();
         step.operator.process(batch, &mut output)?;
+        self.pass_on(index, output)
+    }
+
+    fn pass_on(&mut self, index: usize, output: Output) -> Result<()> {
         self.bad_rows.handle("operator", &output.bad_rows)?;
-        output.batches.into_iter().try_for_each(|batch| self.push_from(index + 1, batch))
+        self.bad_rows.leave_out("late", &output.late_rows)?;
+        self.steps[index].late_rows += output.late_rows.len() as u64;
+        output.batches.into_iter().try_for_each(|batch| self.push_to(index + 1, batch))
+    }
+
+    /// Tells each timed step the time. A watermark gets past a step only behind the rows that it releases there.
+    pub fn advance(&mut self, clock: i64, input: Mark, cx: &mut Context<'_>) -> Result<Standing> {
+        let mut all = Standing { load: Load::Settled, watermark: input.time, wake_at: None };
+        for index in 0..self.steps.len() {
+            let step = &mut self.steps[index];
+            let Some(timed) = step.operator.timed() else { continue };
+            step.watermark = step.watermark.max(all.watermark);
+            let mut output = Output::default();
+            let standing = timed.advance(Now { clock, watermark: step.watermark }, cx, &mut output)?;
+            self.pass_on(index, output)?;
+            if standing.load == Load::Due {
+                return Ok(standing);
+            }
+            let wake_at = all.wake_at.into_iter().chain(standing.wake_at).min();
+            all = Standing { load: all.load.max(standing.load), watermark: standing.watermark, wake_at };
+        }
+        self.send_watermark(Mark { time: all.watermark, idle: input.idle && all.load == Load::Settled });
+        Ok(all)
+    }
+
+    pub fn send_watermark(&mut self, mark: Mark) {
+        self.outlet.send_watermark(mark);
     }
 
     pub fn pass_barrier(&mut self, barrier: &Barrier) {
         for (index, step) in self.steps.iter_mut().enumerate() {
             if let Some(state) = step.operator.state() {
                 state.begin_snapshot();
-                self.snapshots.push((index, barrier.clone()));
+                self.snapshots.push(Snapshot { step: index, watermark: step.watermark, barrier: barrier.clone() });
             }
         }
         self.outlet.send_barrier(barrier);
@@ -66,20 +127,23 @@ impl Chain {
 
     /// Saves a little more state for the last barrier, and says whether there was any to save.
     pub fn continue_snapshot(&mut self) -> Result<bool> {
-        let Some((index, barrier)) = self.snapshots.last() else { return Ok(false) };
-        let Step { operator, state_name } = &mut self.steps[*index];
+        let Some(Snapshot { step, watermark, barrier }) = self.snapshots.last() else { return Ok(false) };
+        let Step { operator, state_name, .. } = &mut self.steps[*step];
         if let (Some(state), Some(name)) = (operator.state(), state_name)
             && let Some(delta) = state.continue_snapshot()?
         {
-            barrier.hand_in(Part::State { operator: name.clone(), delta });
+            barrier.hand_in(Part::State { operator: name.clone(), delta, watermark: *watermark });
             self.snapshots.pop();
         }
         Ok(true)
     }
 
     pub fn measure(&mut self) -> Measures {
-        let size = |step: &mut Step| Some((step.state_name.clone()?, step.operator.state()?.size()));
-        let states = self.steps.iter_mut().filter_map(size).collect();
-        Measures { states, bad_rows: self.bad_rows.count(), ..Measures::default() }
+        Measures {
+            states: self.steps.iter_mut().filter_map(Step::measure).collect(),
+            watermarks: self.watermarks.iter().flat_map(PartitionWatermarks::marks).collect(),
+            bad_rows: self.bad_rows.count(),
+            ..Measures::default()
+        }
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::barrier::Barrier;
 use crate::Batch;
+use crate::time::Mark;
 
 const LANE_BYTES: usize = 1 << 20;
 /// Sources shrink their batches when downstream is slow, so this bounds the time that a barrier queues.
@@ -18,6 +19,7 @@ const LANE_BATCHES: usize = 8;
 
 pub enum Message {
     Rows(Batch),
+    Watermark(Mark),
     Barrier(Barrier),
 }
 
@@ -32,6 +34,8 @@ struct Lane {
     queue: VecDeque<(Message, usize)>,
     bytes: usize,
     sender: Option<Waker>,
+    /// The last watermark that was taken.
+    mark: Mark,
     /// The lane's barrier has been taken, and the other lanes' have not.
     awaits_others: bool,
 }
@@ -76,6 +80,9 @@ impl LaneSender {
         let bytes = if let Message::Rows(batch) = &message { batch.bytes() } else { 0 };
         let mut shared = self.shared.lock();
         let lane = &mut shared.lanes[self.index];
+        if let Message::Watermark(_) = message {
+            lane.queue.pop_back_if(|(last, _)| matches!(last, Message::Watermark(_)));
+        }
         lane.bytes += bytes;
         lane.queue.push_back((message, bytes));
         let receiver = shared.receiver.take();
@@ -99,7 +106,8 @@ impl Inbox {
         LaneSender { shared: self.shared.clone(), index: lanes.len() - 1 }
     }
 
-    /// Takes from the lanes in turn. A barrier comes out once, when it has arrived in all of them.
+    /// Takes from the lanes in turn. A barrier comes out once, when it has arrived in all of them, and a watermark
+    /// comes out combined with the other lanes'.
     pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Message> {
         let Lanes { lanes, receiver } = &mut *self.shared.lock();
         for _ in 0..lanes.len() {
@@ -112,6 +120,10 @@ impl Inbox {
                         lanes.iter_mut().for_each(|lane| lane.awaits_others = false);
                         return Poll::Ready(Message::Barrier(barrier));
                     }
+                }
+                Some(Message::Watermark(mark)) => {
+                    lane.mark = mark;
+                    return Poll::Ready(Message::Watermark(Mark::combine(lanes.iter().map(|lane| lane.mark))));
                 }
                 Some(message) => return Poll::Ready(message),
                 None => {}
@@ -138,7 +150,7 @@ mod tests {
     fn drain(inbox: &mut Inbox) -> Vec<usize> {
         let next = || match inbox.poll_next(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Message::Rows(batch)) => Some(batch.len()),
-            Poll::Ready(Message::Barrier(_)) => Some(0),
+            Poll::Ready(_) => Some(0),
             Poll::Pending => None,
         };
         std::iter::from_fn(next).collect()

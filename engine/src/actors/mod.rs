@@ -1,6 +1,6 @@
 //! The actors that move a flow's rows, and the lanes between them.
 //!
-//! Rows and barriers travel in lanes. Orders from the flow's coordinator travel in actix mailboxes, so they pass
+//! Rows, watermarks and barriers travel in lanes. Orders from the flow's coordinator travel in actix mailboxes, so they pass
 //! a full lane.
 
 pub mod arbiters;
@@ -12,6 +12,7 @@ pub mod ledger;
 pub mod operator_task;
 pub mod outlet;
 mod pace;
+pub mod partition_watermarks;
 pub mod sink_queue;
 pub mod sink_task;
 pub mod source_task;

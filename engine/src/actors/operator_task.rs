@@ -1,4 +1,4 @@
-//! Feeds the rows from a shuffle to a chain of operators.
+//! Feeds the rows from a shuffle to a chain of operators, and tells them the time.
 
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
@@ -7,7 +7,8 @@ use super::chain::Chain;
 use super::lane::{Inbox, Message};
 use super::pace::BatchLimit;
 use super::worker::{Measures, Task};
-use crate::{Batch, Result};
+use crate::time::{Alarm, Clock, Mark};
+use crate::{Batch, Load, Result};
 
 /// Below this size, a batch costs more in overheads than it does to copy.
 const WORTH_JOINING: usize = 64;
@@ -18,15 +19,29 @@ pub struct OperatorTask {
     limit: BatchLimit,
     /// Taken from the inbox and not yet handled.
     held: Option<Message>,
+    watermark: Mark,
+    alarm: Alarm,
+    /// The clock stands still here while due work is done, so that new timers cannot keep input out for ever.
+    catching_up_to: Option<i64>,
 }
 
 impl OperatorTask {
-    pub fn new(inbox: Inbox, chain: Chain) -> Self {
-        Self { inbox, chain, limit: BatchLimit::for_turns(), held: None }
+    pub fn new(inbox: Inbox, chain: Chain, clock: Clock) -> Self {
+        let (limit, alarm) = (BatchLimit::for_turns(), Alarm::new(clock));
+        Self { inbox, chain, limit, held: None, watermark: Mark::default(), alarm, catching_up_to: None }
     }
 
-    fn poll_input(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+    /// Does what is due, or else handles one message.
+    fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         ready!(self.chain.poll_room(cx));
+        let holds_barrier = matches!(self.held, Some(Message::Barrier(_)));
+        let load = self.advance(cx)?;
+        match load {
+            Load::Due => return Poll::Ready(Ok(())),
+            Load::Full => return Poll::Pending,
+            Load::InFlight if holds_barrier => return Poll::Pending,
+            Load::InFlight | Load::Settled => {}
+        }
         match ready!(self.held.take().map_or_else(|| self.inbox.poll_next(cx), Poll::Ready)) {
             Message::Rows(batch) => {
                 let batch = self.fit(batch, cx)?;
@@ -34,9 +49,23 @@ impl OperatorTask {
                 self.chain.push(batch)?;
                 self.limit.observe(rows, started.elapsed());
             }
-            Message::Barrier(barrier) => self.chain.pass_barrier(&barrier),
+            Message::Watermark(mark) => self.watermark = mark,
+            Message::Barrier(barrier) if holds_barrier => self.chain.pass_barrier(&barrier),
+            // An epoch includes all that was due when it ended, so the clock is read once more.
+            barrier => self.held = Some(barrier),
         }
         Poll::Ready(Ok(()))
+    }
+
+    fn advance(&mut self, cx: &mut Context<'_>) -> Result<Load> {
+        let clock = self.catching_up_to.take().unwrap_or_else(|| self.alarm.now());
+        let standing = self.chain.advance(clock, self.watermark, cx)?;
+        if standing.load == Load::Due {
+            self.catching_up_to = Some(clock);
+        } else if let Some(time) = standing.wake_at {
+            self.alarm.wake_by(time, cx);
+        }
+        Ok(standing.load)
     }
 
     /// Cuts a batch down to the limit, or joins a small one with what else has arrived.
@@ -64,8 +93,8 @@ impl OperatorTask {
 
 impl Task for OperatorTask {
     fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let input = self.poll_input(cx)?;
-        if self.chain.continue_snapshot()? { Poll::Ready(Ok(())) } else { input.map(Ok) }
+        let work = self.poll_work(cx)?;
+        if self.chain.continue_snapshot()? { Poll::Ready(Ok(())) } else { work.map(Ok) }
     }
 
     fn measure(&mut self) -> Measures {

@@ -7,22 +7,25 @@ use arrow::array::UInt32Array;
 use super::barrier::Barrier;
 use super::lane::{Inbox, LaneSender, Message};
 use crate::state::{Keys, group_of, owner_of};
+use crate::time::Mark;
 use crate::{Batch, Result, Routing};
 
 pub struct Outlet {
     lanes: Vec<LaneSender>,
     routing: Routing,
     rows_dealt: usize,
+    /// The last watermark sent, or `None` if the receivers have no use for any.
+    mark: Option<Mark>,
 }
 
 impl Outlet {
     /// Opens the lanes that the actor with this `index` in its stage needs.
-    pub fn connect(index: usize, routing: Routing, receivers: &[Inbox]) -> Self {
+    pub fn connect(index: usize, routing: Routing, receivers: &[Inbox], with_watermarks: bool) -> Self {
         let lanes = match routing {
             Routing::Forward => vec![receivers[index % receivers.len()].add_lane()],
             Routing::ByKey(_) | Routing::RoundRobin => receivers.iter().map(Inbox::add_lane).collect(),
         };
-        Self { lanes, routing, rows_dealt: index }
+        Self { lanes, routing, rows_dealt: index, mark: with_watermarks.then(Mark::default) }
     }
 
     pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
@@ -50,6 +53,15 @@ impl Outlet {
             lane.send(Message::Rows(batch.take(&UInt32Array::from(rows))?));
         }
         Ok(())
+    }
+
+    /// Sends only a change, and never a fall.
+    pub fn send_watermark(&mut self, mark: Mark) {
+        let Some(sent) = &mut self.mark else { return };
+        let mark = Mark { time: mark.time.max(sent.time), ..mark };
+        if std::mem::replace(sent, mark) != mark {
+            self.lanes.iter().for_each(|lane| lane.send(Message::Watermark(mark)));
+        }
     }
 
     pub fn send_barrier(&self, barrier: &Barrier) {

@@ -62,6 +62,7 @@ impl SinkQueue {
         ready!(self.ledger.poll_room(cx));
         Poll::Ready(match ready!(self.inbox.poll_next(cx)) {
             Message::Rows(batch) => Work::Rows(self.ledger.issue(batch)),
+            Message::Watermark(_) => unreachable!("lanes to a sink carry no watermarks"),
             Message::Barrier(barrier) => {
                 self.awaited_commit = self.ledger.end_epoch(barrier).map(FutureExt::fuse);
                 Work::Flush

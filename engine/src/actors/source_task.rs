@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use super::barrier::{Barrier, Part};
 use super::chain::Chain;
 use super::pace::BatchLimit;
+use super::partition_watermarks::PartitionWatermarks;
 use super::worker::{Measures, ReadMeasures, Task, Worker};
 use crate::{Batch, Output, Positions, Read, Reader, Result};
 
@@ -18,6 +19,8 @@ pub struct SourceTask {
     chain: Chain,
     /// Present while there is an order to read. Answered when its end is reached.
     reading: Option<oneshot::Sender<Positions>>,
+    /// A barrier to send, and whether it is the run's last.
+    ending_epoch: Option<(Barrier, bool)>,
     stopped: bool,
     rows_read: u64,
     turn_limit: BatchLimit,
@@ -33,6 +36,7 @@ impl SourceTask {
             reader,
             chain,
             reading: None,
+            ending_epoch: None,
             stopped: false,
             rows_read: 0,
             turn_limit: BatchLimit::for_turns(),
@@ -55,11 +59,9 @@ impl SourceTask {
         }
         Poll::Ready(())
     }
-}
 
-impl Task for SourceTask {
-    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.stopped || self.reading.is_none() {
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        if self.reading.is_none() {
             return Poll::Pending;
         }
         ready!(self.poll_room(cx));
@@ -78,6 +80,35 @@ impl Task for SourceTask {
         Poll::Ready(Ok(()))
     }
 
+    fn send_watermark(&mut self, cx: &mut Context<'_>) {
+        if let Some(watermarks) = &mut self.chain.watermarks {
+            let mark = watermarks.poll(&*self.reader, cx);
+            self.chain.send_watermark(mark);
+        }
+    }
+
+    fn end_epoch(&mut self, barrier: &Barrier, cx: &mut Context<'_>) {
+        self.send_watermark(cx);
+        let watermarks = self.chain.watermarks.as_ref().map(PartitionWatermarks::save).unwrap_or_default();
+        barrier.hand_in(Part::Positions { source: self.name.clone(), positions: self.reader.positions(), watermarks });
+        self.chain.pass_barrier(barrier);
+    }
+}
+
+impl Task for SourceTask {
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        if let Some((barrier, last)) = self.ending_epoch.take() {
+            self.end_epoch(&barrier, cx);
+            self.stopped = last;
+        }
+        if self.stopped {
+            return Poll::Pending;
+        }
+        let read = self.poll_read(cx)?;
+        self.send_watermark(cx);
+        read.map(Ok)
+    }
+
     fn measure(&mut self) -> Measures {
         let read = ReadMeasures { source: self.name.clone(), rows: self.rows_read, positions: self.reader.positions() };
         Measures { read: Some(read), ..self.chain.measure() }
@@ -87,6 +118,7 @@ impl Task for SourceTask {
 pub enum Order {
     ReadUntil { end: Option<Positions>, reached: oneshot::Sender<Positions> },
     EndEpoch { barrier: Barrier, last: bool },
+    BacklogDrained,
 }
 
 impl Message for Order {
@@ -103,10 +135,9 @@ impl Handler<Order> for Worker<SourceTask> {
                     task.reader.read_until(end)?;
                     task.reading = Some(reached);
                 }
-                Order::EndEpoch { barrier, last } => {
-                    barrier.hand_in(Part::Positions { source: task.name.clone(), positions: task.reader.positions() });
-                    task.chain.pass_barrier(&barrier);
-                    task.stopped = last;
+                Order::EndEpoch { barrier, last } => task.ending_epoch = Some((barrier, last)),
+                Order::BacklogDrained => {
+                    task.chain.watermarks.iter_mut().for_each(|marks| marks.note_backlog_drained())
                 }
             }
             Ok(())

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::progress::LatencyHistograms;
 use crate::state::StateSize;
-use crate::{Error, Positions, Result};
+use crate::time::Mark;
+use crate::{Error, Partition, Positions, Result};
 
 /// After this long, an actor lets the others on its arbiter run.
 pub const TURN: Duration = Duration::from_micros(250);
@@ -27,11 +28,18 @@ pub trait Task: Unpin + 'static {
 #[derive(Default)]
 pub struct Measures {
     pub read: Option<ReadMeasures>,
-    pub states: Vec<(String, StateSize)>,
+    pub states: Vec<StateMeasures>,
+    pub watermarks: Vec<(Partition, Mark)>,
     pub bad_rows: u64,
     pub written_rows: u64,
     /// Of the rows written since the last time of asking.
     pub latencies: Option<LatencyHistograms>,
+}
+
+pub struct StateMeasures {
+    pub name: String,
+    pub size: StateSize,
+    pub late_rows: u64,
 }
 
 pub struct ReadMeasures {

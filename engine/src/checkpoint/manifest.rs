@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
+use crate::time::NO_WATERMARK;
 use crate::{Error, Marker, Positions, Result};
 
 /// Covers the manifest, the state files, and the encoding and hashing of keys.
@@ -25,6 +26,8 @@ pub struct Checkpoint {
     /// How many epochs it covers.
     pub epochs: u64,
     pub sources: BTreeMap<String, Positions>,
+    /// For each source with event time, its partitions' watermarks.
+    pub watermarks: BTreeMap<String, Positions>,
     pub operators: BTreeMap<String, SavedOperator>,
     /// The last marker that the sink has committed as of this checkpoint.
     pub marker: Option<Marker>,
@@ -35,8 +38,15 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedOperator {
     pub schema: String,
+    pub watermark: i64,
     /// Oldest first.
     pub files: Vec<StateFile>,
+}
+
+impl SavedOperator {
+    pub fn new(schema: String) -> Self {
+        Self { schema, watermark: NO_WATERMARK, files: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

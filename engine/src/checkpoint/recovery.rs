@@ -45,7 +45,7 @@ fn matching(manifest: &Manifest, found: Option<Marker>) -> Result<&Checkpoint> {
 pub fn fit_to_flow(checkpoint: &mut Checkpoint, flow: &Stage) -> Result<()> {
     let operators = flow.flatten().into_iter().flat_map(|stage| &stage.operators);
     let planned: BTreeMap<_, _> = (operators.filter_map(|operator| operator.state_identity()))
-        .map(|identity| (identity.name, SavedOperator { schema: identity.schema, files: Vec::new() }))
+        .map(|identity| (identity.name, SavedOperator::new(identity.schema)))
         .collect();
     if checkpoint.epochs == 0 {
         checkpoint.operators = planned;

@@ -54,9 +54,9 @@ impl CheckpointRequests {
 }
 
 /// What a barrier gathered.
-#[derive(Default)]
 struct Epoch {
-    sources: BTreeMap<String, Positions>,
+    /// All but the state.
+    next: Checkpoint,
     deltas: BTreeMap<String, Delta>,
     held_writer: Option<HeldWriter>,
 }
@@ -102,9 +102,8 @@ impl Checkpointer {
 
     async fn checkpoint(&mut self, last: bool) -> Result<()> {
         let started = Instant::now();
-        let Epoch { sources, deltas, held_writer } = self.end_epoch(last).await;
+        let Epoch { mut next, deltas, held_writer } = self.end_epoch(last).await;
         let gathered = Instant::now();
-        let mut next = Checkpoint { sources, ..self.committed.clone() };
         next = self.save_state(next, deltas, last).await?;
         if next != self.committed || held_writer.is_some() {
             next.epochs += 1;
@@ -124,13 +123,22 @@ impl Checkpointer {
     async fn end_epoch(&self, last: bool) -> Epoch {
         let (barrier, mut parts) = Barrier::new();
         self.sources.end_epoch(&barrier, last);
-        let mut epoch = Epoch::default();
+        let next = Checkpoint { sources: BTreeMap::new(), watermarks: BTreeMap::new(), ..self.committed.clone() };
+        let mut epoch = Epoch { next, deltas: BTreeMap::new(), held_writer: None };
         for _ in 0..self.parts {
             match parts.recv().await.expect("the barrier in hand keeps the channel open") {
-                Part::Positions { source, positions } => {
-                    epoch.sources.entry(source).or_default().extend(positions.iter())
+                Part::Positions { source, positions, watermarks } => {
+                    if watermarks != Positions::default() {
+                        epoch.next.watermarks.entry(source.clone()).or_default().extend(watermarks.iter());
+                    }
+                    epoch.next.sources.entry(source).or_default().extend(positions.iter());
                 }
-                Part::State { operator, delta } => epoch.deltas.entry(operator).or_default().absorb(delta),
+                Part::State { operator, delta, watermark } => {
+                    // The furthest of the actors', so that no window opens again after a restart.
+                    let saved = epoch.next.operators.entry(operator.clone());
+                    saved.and_modify(|saved| saved.watermark = saved.watermark.max(watermark));
+                    epoch.deltas.entry(operator).or_default().absorb(delta);
+                }
                 Part::Written(writer) => epoch.held_writer = epoch.held_writer.or(writer),
             }
         }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::checkpointer::CheckpointRequests;
 use super::sources::Sources;
-use crate::progress::Progress;
+use crate::progress::{EventTimeProgress, Progress};
 use crate::{Error, FlowContext, Result};
 
 const RECENT_REPORTS: usize = 100;
@@ -33,6 +33,7 @@ struct Shared {
 struct Reports {
     recent: VecDeque<Progress>,
     had_data: bool,
+    event_time: Option<EventTimeProgress>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub struct FlowStatus {
     /// Whether the last period had rows to read.
     pub is_data_available: bool,
     pub is_trigger_active: bool,
+    /// The watermark and what holds it, as of the last period.
+    pub event_time: Option<EventTimeProgress>,
 }
 
 impl FlowHandle {
@@ -70,16 +73,21 @@ impl FlowHandle {
     }
 
     pub fn status(&self) -> FlowStatus {
-        let (is_data_available, troubles) = (self.0.reports.lock().had_data, self.0.context.troubles());
+        let (reports, troubles) = (self.0.reports.lock(), self.0.context.troubles());
+        let (is_data_available, event_time) = (reports.had_data, reports.event_time.clone());
+        let no_watermark = event_time.as_ref().filter(|time| time.watermark.is_none());
         let message = match self.0.outcome.get() {
             Some(Ok(())) => "Stopped".to_owned(),
             Some(Err(error)) => format!("Failed: {}", error.message()),
             None if !troubles.is_empty() => troubles.join("; "),
             None if self.0.stop.is_cancelled() => "Stopping".to_owned(),
+            None if let Some(partition) = no_watermark.and_then(|time| time.held_by.as_ref()) => {
+                format!("No watermark until {partition} has a row or is idle")
+            }
             None if is_data_available => "Processing new data".to_owned(),
             None => "Waiting for data to arrive".to_owned(),
         };
-        FlowStatus { message, is_data_available, is_trigger_active: self.is_active() }
+        FlowStatus { message, is_data_available, is_trigger_active: self.is_active(), event_time }
     }
 
     pub fn last_progress(&self) -> Option<Progress> {
@@ -162,14 +170,16 @@ impl FlowHandle {
     pub(super) fn note_progress(&self, progress: Progress) {
         let mut reports = self.0.reports.lock();
         reports.had_data = progress.num_input_rows > 0 || progress.lag().is_some_and(|lag| lag > 0);
+        reports.event_time = progress.event_time.clone();
         if reports.recent.len() == RECENT_REPORTS {
             reports.recent.pop_front();
         }
         reports.recent.push_back(progress);
     }
 
-    pub(super) fn note_idle(&self) {
-        self.0.reports.lock().had_data = false;
+    pub(super) fn note_idle(&self, progress: Progress) {
+        let mut reports = self.0.reports.lock();
+        (reports.had_data, reports.event_time) = (false, progress.event_time);
     }
 
     pub(super) fn note_end(&self, outcome: Result<()>) {

@@ -38,6 +38,7 @@ impl Dataflow {
         let (storage, manifest) = Storage::claim(self.storage.clone(), self.full_refresh).await?;
         let mut context = FlowContext::new(&self.pipeline, &self.name);
         (context.id, context.generation) = (manifest.flow_id, manifest.generation + 1);
+        context.clock = self.clock.clone();
 
         let mut checkpoint = settle_with_sink(manifest, &*self.sink, &context).await?;
         fit_to_flow(&mut checkpoint, &self.stage)?;

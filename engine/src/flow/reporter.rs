@@ -61,7 +61,7 @@ impl Reporter<'_> {
             if last || is_eventful(&progress) {
                 self.publish(progress).await;
             } else {
-                flow.note_idle();
+                flow.note_idle(progress);
                 self.listeners.tell(|listener, event| listener.on_idle(event)).await;
             }
             if last {
@@ -94,6 +94,6 @@ impl Reporter<'_> {
 }
 
 fn is_eventful(progress: &Progress) -> bool {
-    let rows = progress.num_input_rows + progress.num_bad_rows + progress.sink.num_output_rows;
+    let rows = progress.num_input_rows + progress.num_bad_rows + progress.late_rows() + progress.sink.num_output_rows;
     rows > 0 || progress.lag() != Some(0) || !progress.troubles.is_empty()
 }

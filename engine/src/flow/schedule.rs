@@ -38,6 +38,7 @@ impl Schedule<'_> {
                 join_all(reads.map(|(source, end)| source.read_until(Some(end)))).await;
             }
         }
+        self.sources.note_backlog_drained();
         Ok(())
     }
 

@@ -23,9 +23,15 @@ pub struct RunningSource {
 
 impl Sources {
     pub fn end_epoch(&self, barrier: &Barrier, last: bool) {
-        for reader in self.0.iter().flat_map(|source| &source.readers) {
-            reader.do_send(Order::EndEpoch { barrier: barrier.clone(), last });
-        }
+        self.order_all(|| Order::EndEpoch { barrier: barrier.clone(), last });
+    }
+
+    pub fn note_backlog_drained(&self) {
+        self.order_all(|| Order::BacklogDrained);
+    }
+
+    fn order_all(&self, order: impl Fn() -> Order) {
+        self.0.iter().flat_map(|source| &source.readers).for_each(|reader| reader.do_send(order()));
     }
 }
 

@@ -17,11 +17,13 @@ use crate::actors::lane::Inbox;
 use crate::actors::ledger::Ledger;
 use crate::actors::operator_task::OperatorTask;
 use crate::actors::outlet::Outlet;
+use crate::actors::partition_watermarks::PartitionWatermarks;
 use crate::actors::sink_task::SinkTask;
 use crate::actors::source_task::SourceTask;
 use crate::actors::worker::{Halt, Measure, Measures, Task, Tether, Worker};
 use crate::checkpoint::Checkpoint;
 use crate::state::{KEY_GROUPS, owner_of};
+use crate::time::{EventTime, NO_WATERMARK};
 use crate::{
     Dataflow, Delivery, Error, FlowContext, OnBadRow, Operator, OperatorPlan, ReadRequest, Reader, Result, Routing,
     Source, Stage, StageInput,
@@ -64,7 +66,7 @@ struct Sender {
 
 enum Feed {
     /// With its source's place in `Wiring::sources`.
-    Reader(usize, Box<dyn Reader>),
+    Reader(usize, Box<dyn Reader>, Option<PartitionWatermarks>),
     Inbox(Inbox),
 }
 
@@ -110,7 +112,7 @@ impl<'a> Wiring<'a> {
         let flow = self.flow;
         let senders = self.open_stage(&flow.stage).await?;
         let writers = flow.sink.open(self.context, flow.writer_count(senders.len())).await?;
-        let inboxes = self.connect(vec![senders], &flow.routing, writers.len());
+        let inboxes = self.connect(vec![senders], &flow.routing, writers.len(), false);
         for (index, (writer, inbox)) in writers.into_iter().zip(inboxes).enumerate() {
             let ledger = Ledger::new(flow.sink.terms().delivery, self.bad_rows());
             self.start(index, move || SinkTask::new(writer, inbox, ledger));
@@ -137,15 +139,19 @@ impl<'a> Wiring<'a> {
     fn open_stage(&mut self, stage: &'a Stage) -> BoxFuture<'_, Result<Vec<Sender>>> {
         async move {
             let feeds = match &stage.input {
-                StageInput::Source { name, source, columns } => self.open_source(name, &**source, columns).await?,
+                StageInput::Source { name, source, columns } => {
+                    self.open_source(name, &**source, columns, stage.event_time.as_ref()).await?
+                }
                 StageInput::Shuffle { stages, routing, actors } => self.open_shuffle(stages, routing, *actors).await?,
             };
             let mut senders: Vec<_> = feeds.into_iter().map(|feed| Sender { feed, steps: Vec::new() }).collect();
             for plan in &stage.operators {
                 let state_name = plan.state_identity().map(|identity| identity.name);
+                let saved = state_name.as_ref().map(|name| &self.checkpoint.operators[name]);
+                let watermark = saved.map_or(NO_WATERMARK, |saved| saved.watermark);
                 let operators = self.open_operators(&**plan, senders.len()).await?;
                 for (sender, operator) in senders.iter_mut().zip(operators) {
-                    sender.steps.push(Step { operator, state_name: state_name.clone() });
+                    sender.steps.push(Step::new(operator, state_name.clone(), watermark));
                 }
             }
             Ok(senders)
@@ -153,7 +159,13 @@ impl<'a> Wiring<'a> {
         .boxed()
     }
 
-    async fn open_source(&mut self, name: &str, source: &dyn Source, columns: &[usize]) -> Result<Vec<Feed>> {
+    async fn open_source(
+        &mut self,
+        name: &str,
+        source: &dyn Source,
+        columns: &[usize],
+        event_time: Option<&EventTime>,
+    ) -> Result<Vec<Feed>> {
         let resume = self.checkpoint.sources.remove(name);
         let request = ReadRequest {
             name: name.to_owned(),
@@ -171,10 +183,17 @@ impl<'a> Wiring<'a> {
             description: source.describe(),
             limits: source.limits(),
             start: start.clone(),
-            tracker: open.tracker,
+            tracker: open.tracker.clone(),
             readers: Vec::new(),
         });
-        Ok(open.readers.into_iter().map(|reader| Feed::Reader(self.sources.len() - 1, reader)).collect())
+        let saved = self.checkpoint.watermarks.get(name).cloned().unwrap_or_default();
+        let feed = |reader: Box<dyn Reader>| {
+            let (tracker, clock) = (open.tracker.clone(), self.context.clock.clone());
+            let marks =
+                event_time.map(|terms| PartitionWatermarks::new(terms.clone(), &*reader, &saved, tracker, clock));
+            Feed::Reader(self.sources.len() - 1, reader, marks)
+        };
+        Ok(open.readers.into_iter().map(feed).collect())
     }
 
     async fn open_shuffle(
@@ -189,7 +208,7 @@ impl<'a> Wiring<'a> {
         }
         let widest = inputs.iter().map(Vec::len).max().unwrap_or(1);
         let receivers = routing.receiver_count(widest, actors.unwrap_or(self.flow.parallelism));
-        Ok(self.connect(inputs, routing, receivers).into_iter().map(Feed::Inbox).collect())
+        Ok(self.connect(inputs, routing, receivers, true).into_iter().map(Feed::Inbox).collect())
     }
 
     async fn open_operators(&mut self, plan: &dyn OperatorPlan, count: usize) -> Result<Vec<Box<dyn Operator>>> {
@@ -209,13 +228,23 @@ impl<'a> Wiring<'a> {
     }
 
     /// Starts the actors of `stages` with lanes to `receivers` new inboxes.
-    fn connect(&mut self, stages: Vec<Vec<Sender>>, routing: &Routing, receivers: usize) -> Vec<Inbox> {
+    fn connect(
+        &mut self,
+        stages: Vec<Vec<Sender>>,
+        routing: &Routing,
+        receivers: usize,
+        with_watermarks: bool,
+    ) -> Vec<Inbox> {
         let inboxes: Vec<_> = (0..receivers).map(|_| Inbox::default()).collect();
         for (index, Sender { feed, steps }) in stages.into_iter().flat_map(|senders| senders.into_iter().enumerate()) {
-            let chain = Chain::new(steps, Outlet::connect(index, routing.clone(), &inboxes), self.bad_rows());
+            let outlet = Outlet::connect(index, routing.clone(), &inboxes, with_watermarks);
             match feed {
-                Feed::Inbox(inbox) => drop(self.start(index, move || OperatorTask::new(inbox, chain))),
-                Feed::Reader(source, reader) => {
+                Feed::Inbox(inbox) => {
+                    let (chain, clock) = (Chain::new(steps, None, outlet, self.bad_rows()), self.context.clock.clone());
+                    self.start(index, move || OperatorTask::new(inbox, chain, clock));
+                }
+                Feed::Reader(source, reader, watermarks) => {
+                    let chain = Chain::new(steps, watermarks, outlet, self.bad_rows());
                     let name = self.sources[source].name.clone();
                     let actor = self.start(index, move || SourceTask::new(name, reader, chain));
                     self.sources[source].readers.push(actor);

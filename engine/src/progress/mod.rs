@@ -7,5 +7,5 @@ mod tally;
 
 pub(crate) use latency::{Cohort, LatencyHistograms};
 pub use listener::{FlowEvent, Listener};
-pub use report::{Latencies, Percentiles, Progress, SinkProgress, SourceProgress, StateProgress};
+pub use report::{EventTimeProgress, Latencies, Percentiles, Progress, SinkProgress, SourceProgress, StateProgress};
 pub(crate) use tally::Tally;

@@ -29,6 +29,9 @@ pub struct Progress {
     pub processed_rows_per_second: f64,
     /// Rows that were skipped or sent to the dead-letter sink.
     pub num_bad_rows: u64,
+    /// Present when a source has event time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event_time: Option<EventTimeProgress>,
     /// `triggerExecution` is the period. If a checkpoint ended in it, `checkpoint` is the whole of the last one,
     /// and `walCommit` and `commitOffsets` are its writes to storage and its commit to an exactly-once sink.
     pub duration_ms: BTreeMap<String, f64>,
@@ -38,6 +41,16 @@ pub struct Progress {
     pub sink: SinkProgress,
     /// What holds the flow up at the moment, such as a database that does not answer.
     pub troubles: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct EventTimeProgress {
+    /// Of the partitions together. `None` until each that is not idle has had a row.
+    pub watermark: Option<DateTime<Utc>>,
+    /// The partition that is furthest behind, unless all are idle.
+    pub held_by: Option<String>,
 }
 
 /// Of the rows that the sink acknowledged. All are 0 when there were none.
@@ -73,6 +86,9 @@ pub struct StateProgress {
     pub operator_name: String,
     pub num_rows_total: u64,
     pub num_rows_updated: u64,
+    pub num_rows_removed: u64,
+    /// Rows that came too late.
+    pub num_rows_dropped_by_watermark: u64,
     pub memory_used_bytes: u64,
     pub num_shuffle_partitions: usize,
 }
@@ -102,6 +118,10 @@ pub struct SinkProgress {
 }
 
 impl Progress {
+    pub fn late_rows(&self) -> u64 {
+        self.state_operators.iter().map(|state| state.num_rows_dropped_by_watermark).sum()
+    }
+
     /// The offsets still to read in all sources, if all could be asked.
     pub fn lag(&self) -> Option<u64> {
         self.sources

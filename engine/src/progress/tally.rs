@@ -5,16 +5,18 @@ use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 
-use super::{LatencyHistograms, Progress, SinkProgress, SourceProgress, StateProgress};
-use crate::actors::worker::Measures;
-use crate::{FlowContext, Positions};
+use super::{EventTimeProgress, LatencyHistograms, Progress, SinkProgress, SourceProgress, StateProgress};
+use crate::actors::worker::{Measures, StateMeasures};
+use crate::time::Mark;
+use crate::{FlowContext, Partition, Positions};
 
 pub struct Tally {
     taken: Instant,
     timestamp: DateTime<Utc>,
     pub sources: BTreeMap<String, SourceTally>,
-    /// Here `num_rows_updated` counts from the flow's start.
+    /// Here rows updated, removed and dropped count from the flow's start.
     states: BTreeMap<String, StateProgress>,
+    watermarks: Vec<(Partition, Mark)>,
     bad_rows: u64,
     written_rows: u64,
     latencies: LatencyHistograms,
@@ -35,6 +37,7 @@ impl Tally {
             timestamp: Utc::now(),
             sources: BTreeMap::new(),
             states: BTreeMap::new(),
+            watermarks: Vec::new(),
             bad_rows: 0,
             written_rows: 0,
             latencies: LatencyHistograms::default(),
@@ -52,11 +55,14 @@ impl Tally {
             source.rows += read.rows;
             source.positions.extend(read.positions.iter());
         }
-        for (name, size) in measures.states {
+        self.watermarks.extend(measures.watermarks);
+        for StateMeasures { name, size, late_rows } in measures.states {
             let state = self.states.entry(name.clone()).or_default();
             state.operator_name = name;
             state.num_rows_total += size.keys;
             state.num_rows_updated += size.updates;
+            state.num_rows_removed += size.removals;
+            state.num_rows_dropped_by_watermark += late_rows;
             state.memory_used_bytes += size.bytes;
             state.num_shuffle_partitions += 1;
         }
@@ -69,8 +75,15 @@ impl Tally {
             .map(|(name, source)| source.report_since(before.sources.get(name).unwrap_or(&nothing), seconds))
             .collect();
         let state_since = |(name, state): (&String, &StateProgress)| {
-            let earlier = before.states.get(name).map_or(0, |state| state.num_rows_updated);
-            StateProgress { num_rows_updated: state.num_rows_updated.saturating_sub(earlier), ..state.clone() }
+            let since = |count: fn(&StateProgress) -> u64| {
+                count(state).saturating_sub(before.states.get(name).map_or(0, count))
+            };
+            StateProgress {
+                num_rows_updated: since(|state| state.num_rows_updated),
+                num_rows_removed: since(|state| state.num_rows_removed),
+                num_rows_dropped_by_watermark: since(|state| state.num_rows_dropped_by_watermark),
+                ..state.clone()
+            }
         };
         let num_output_rows = self.written_rows.saturating_sub(before.written_rows);
         Progress {
@@ -84,6 +97,7 @@ impl Tally {
             input_rows_per_second: sources.iter().map(|source| source.input_rows_per_second).sum(),
             processed_rows_per_second: sources.iter().map(|source| source.processed_rows_per_second).sum(),
             num_bad_rows: self.bad_rows.saturating_sub(before.bad_rows),
+            event_time: self.event_time(),
             duration_ms: BTreeMap::from([("triggerExecution".to_owned(), seconds * 1000.0)]),
             latencies: self.latencies.percentiles(),
             state_operators: self.states.iter().map(state_since).collect(),
@@ -91,6 +105,13 @@ impl Tally {
             sink: SinkProgress { description: sink.to_owned(), num_output_rows },
             troubles: flow.troubles(),
         }
+    }
+
+    fn event_time(&self) -> Option<EventTimeProgress> {
+        let all = Mark::combine(self.watermarks.iter().map(|(_, mark)| *mark));
+        let (slowest, _) = self.watermarks.iter().find(|(_, mark)| *mark == all)?;
+        let held_by = (!all.idle).then(|| slowest.to_string());
+        Some(EventTimeProgress { watermark: DateTime::from_timestamp_micros(all.time), held_by })
     }
 }
 

@@ -34,6 +34,11 @@ impl Delta {
         Ok(())
     }
 
+    /// A later `put` of the key overrides this.
+    pub(super) fn remove(&mut self, key: &[u8]) {
+        put_record(&mut self.sections[group_of(hash_key(key))], key, None);
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.sections.iter().all(Vec::is_empty)
     }
@@ -119,7 +124,7 @@ pub(super) fn put_varint(out: &mut Vec<u8>, mut number: usize) {
     out.push(number as u8);
 }
 
-fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
+pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<usize> {
     let length = bytes.iter().position(|byte| byte & 0x80 == 0)? + 1;
     Some(bytes.split_off(..length)?.iter().rev().fold(0, |number, byte| number << 7 | usize::from(byte & 0x7f)))
 }

@@ -25,27 +25,50 @@ pub trait Values {
     fn bytes(&self) -> usize;
 }
 
+/// Values whose keys can leave.
+pub trait Removable: Values {
+    /// Makes the slot as `push_empty` left it, ready for another key.
+    fn clear(&mut self, slot: Slot) -> Result<()>;
+}
+
 pub struct KeyedState<V> {
     values: V,
     /// One table for each key group, so that growing rehashes only a small share of the keys at a time.
     tables: Vec<HashTable<Slot>>,
     entries: SlotVec<KeyEntry>,
+    free: Vec<Slot>,
     /// Counts barriers, from 1.
-    epoch: u64,
+    epoch: u32,
     changed: Vec<Slot>,
     owed: Vec<Slot>,
+    /// What is owed and already saved.
     delta: Delta,
+    /// The keys that were removed in this epoch.
+    removed: Delta,
     updates: u64,
+    removals: u64,
     spilled_key_bytes: usize,
 }
 
 struct KeyEntry {
     key: SmallVec<[u8; 22]>,
     /// The epoch of the change that has yet to be saved, or `SAVED`.
-    unsaved_in: u64,
+    unsaved_in: u32,
+    /// A key that comes and goes within an epoch costs the checkpoint nothing.
+    was_ever_saved: bool,
 }
 
-const SAVED: u64 = 0;
+impl KeyEntry {
+    fn new(key: &[u8]) -> Self {
+        Self { key: SmallVec::from_slice(key), unsaved_in: SAVED, was_ever_saved: false }
+    }
+
+    fn spilled_bytes(&self) -> usize {
+        if self.key.spilled() { self.key.len() } else { 0 }
+    }
+}
+
+const SAVED: u32 = 0;
 const SLOTS_PER_STEP: usize = 1024;
 
 impl<V: Values> KeyedState<V> {
@@ -54,11 +77,14 @@ impl<V: Values> KeyedState<V> {
             values,
             tables: vec![HashTable::new(); KEY_GROUPS],
             entries: SlotVec::default(),
+            free: Vec::new(),
             epoch: 1,
             changed: Vec::new(),
             owed: Vec::new(),
             delta: Delta::default(),
+            removed: Delta::default(),
             updates: 0,
+            removals: 0,
             spilled_key_bytes: 0,
         }
     }
@@ -68,15 +94,41 @@ impl<V: Values> KeyedState<V> {
         let mut slots = Vec::with_capacity(keys.len());
         for (key, hash) in keys.iter() {
             let slot = self.slot_of(key, hash)?;
-            if self.entries[slot].unsaved_in != self.epoch {
-                self.save_if_owed(slot)?;
-                self.entries[slot].unsaved_in = self.epoch;
-                self.changed.push(slot);
-            }
+            self.change(slot)?;
             slots.push(slot);
         }
         self.updates += slots.len() as u64;
         Ok((slots, &mut self.values))
+    }
+
+    /// Lets the caller change the value of one key that is there, as a timer does.
+    #[inline]
+    pub fn change(&mut self, slot: Slot) -> Result<&mut V> {
+        if self.entries[slot].unsaved_in != self.epoch {
+            self.save_if_owed(slot)?;
+            self.entries[slot].unsaved_in = self.epoch;
+            self.changed.push(slot);
+        }
+        Ok(&mut self.values)
+    }
+
+    pub fn values(&self) -> &V {
+        &self.values
+    }
+
+    /// For what no checkpoint holds, such as an index. It must not change what any slot would save.
+    pub fn values_mut(&mut self) -> &mut V {
+        &mut self.values
+    }
+
+    /// [`Keys::decode`] turns these back into columns.
+    pub fn key(&self, slot: Slot) -> &[u8] {
+        &self.entries[slot].key
+    }
+
+    /// The slot of every key, in no order.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.tables.iter().flatten().copied()
     }
 
     #[inline]
@@ -86,12 +138,14 @@ impl<V: Values> KeyedState<V> {
         match table.entry(hash, |&slot| *entries[slot].key == *key, |&slot| hash_key(&entries[slot].key)) {
             Entry::Occupied(found) => Ok(*found.get()),
             Entry::Vacant(vacant) => {
-                let slot = entries.len() as Slot;
-                self.values.push_empty()?;
+                let slot = self.free.pop().unwrap_or(entries.len() as Slot);
+                if slot as usize == entries.len() {
+                    self.values.push_empty()?;
+                    self.entries.push(KeyEntry::new(&[]));
+                }
                 vacant.insert(slot);
-                let key = SmallVec::from_slice(key);
-                self.spilled_key_bytes += if key.spilled() { key.len() } else { 0 };
-                self.entries.push(KeyEntry { key, unsaved_in: SAVED });
+                self.entries[slot] = KeyEntry::new(key);
+                self.spilled_key_bytes += self.entries[slot].spilled_bytes();
                 Ok(slot)
             }
         }
@@ -102,8 +156,26 @@ impl<V: Values> KeyedState<V> {
         if entry.unsaved_in == SAVED || entry.unsaved_in == self.epoch {
             return Ok(());
         }
-        entry.unsaved_in = SAVED;
+        (entry.unsaved_in, entry.was_ever_saved) = (SAVED, true);
         self.delta.put(&entry.key, |out| self.values.save(slot, out))
+    }
+}
+
+impl<V: Removable> KeyedState<V> {
+    /// Forgets the key in the slot, which another key may then get.
+    pub fn remove(&mut self, slot: Slot) -> Result<()> {
+        let hash = hash_key(self.key(slot));
+        let Ok(found) = self.tables[group_of(hash)].find_entry(hash, |&other| other == slot) else { return Ok(()) };
+        found.remove();
+        self.save_if_owed(slot)?;
+        let entry = std::mem::replace(&mut self.entries[slot], KeyEntry::new(&[]));
+        if entry.was_ever_saved {
+            self.removed.remove(&entry.key);
+        }
+        self.spilled_key_bytes -= entry.spilled_bytes();
+        self.removals += 1;
+        self.free.push(slot);
+        self.values.clear(slot)
     }
 }
 
@@ -111,7 +183,8 @@ impl<V: Values> State for KeyedState<V> {
     fn begin_snapshot(&mut self) {
         debug_assert!(self.owed.is_empty(), "one checkpoint runs at a time");
         std::mem::swap(&mut self.owed, &mut self.changed);
-        self.epoch += 1;
+        std::mem::swap(&mut self.delta, &mut self.removed);
+        self.epoch = self.epoch.checked_add(1).unwrap_or(1);
     }
 
     fn continue_snapshot(&mut self) -> Result<Option<Delta>> {
@@ -124,78 +197,17 @@ impl<V: Values> State for KeyedState<V> {
 
     fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         let slot = self.slot_of(key, hash_key(key))?;
+        self.entries[slot].was_ever_saved = true;
         self.values.load(slot, value)
     }
 
     fn size(&self) -> StateSize {
         let tables: usize = self.tables.iter().map(HashTable::allocation_size).sum();
         let bytes = tables + self.entries.bytes() + self.spilled_key_bytes + self.values.bytes();
-        StateSize { keys: self.entries.len() as u64, bytes: bytes as u64, updates: self.updates }
+        let keys = (self.entries.len() - self.free.len()) as u64;
+        StateSize { keys, bytes: bytes as u64, updates: self.updates, removals: self.removals }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-    use std::sync::Arc;
-
-    use arrow::array::{ArrayRef, Int64Array};
-
-    use super::*;
-
-    #[derive(Default)]
-    struct Counts(SlotVec<u8>);
-
-    impl Values for Counts {
-        fn push_empty(&mut self) -> Result<()> {
-            self.0.push(0);
-            Ok(())
-        }
-
-        fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
-            out.push(self.0[slot]);
-            Ok(())
-        }
-
-        fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
-            self.0[slot] = saved[0];
-            Ok(())
-        }
-
-        fn bytes(&self) -> usize {
-            self.0.bytes()
-        }
-    }
-
-    fn count(state: &mut KeyedState<Counts>, keys: std::ops::Range<i64>) {
-        let column: ArrayRef = Arc::new(Int64Array::from_iter_values(keys));
-        let (slots, counts) =
-            state.update(&Keys::encode(std::slice::from_ref(&column), column.len()).unwrap()).unwrap();
-        slots.into_iter().for_each(|slot| counts.0[slot] += 1);
-    }
-
-    /// How many keys the delta holds at each count.
-    fn finish(state: &mut KeyedState<Counts>) -> BTreeMap<u8, usize> {
-        let delta = std::iter::repeat_with(|| state.continue_snapshot().unwrap()).flatten().next().unwrap();
-        let mut tally = BTreeMap::new();
-        let changes = (0..KEY_GROUPS).flat_map(|group| delta.changes(group));
-        changes.for_each(|(_, value)| *tally.entry(value.unwrap()[0]).or_default() += 1);
-        tally
-    }
-
-    #[test]
-    fn a_snapshot_holds_its_own_epoch_although_rows_keep_coming() {
-        let mut state = KeyedState::new(Counts::default());
-        count(&mut state, 0..5000);
-        state.begin_snapshot();
-        assert!(state.continue_snapshot().unwrap().is_none());
-        count(&mut state, 2500..6000);
-        assert_eq!(finish(&mut state), BTreeMap::from([(1, 5000)]));
-
-        state.begin_snapshot();
-        assert_eq!(finish(&mut state), BTreeMap::from([(1, 1000), (2, 2500)]));
-
-        state.begin_snapshot();
-        assert_eq!(finish(&mut state), BTreeMap::new());
-    }
-}
+mod tests;

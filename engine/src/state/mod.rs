@@ -4,12 +4,13 @@
 //! checkpoint can be restored at any parallelism.
 
 mod delta;
+mod key_columns;
 mod keyed;
 mod keys;
 mod slots;
 
 pub use delta::Delta;
-pub use keyed::{KeyedState, Values};
+pub use keyed::{KeyedState, Removable, Values};
 pub use keys::{KEY_GROUPS, Keys};
 pub(crate) use keys::{group_of, hash_key, owner_of};
 pub use slots::{Slot, SlotVec};
@@ -36,4 +37,6 @@ pub struct StateSize {
     pub bytes: u64,
     /// Row updates since the operator was opened.
     pub updates: u64,
+    /// Keys removed since then.
+    pub removals: u64,
 }

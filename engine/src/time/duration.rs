@@ -1,12 +1,12 @@
-//! The wall clock, and durations as people write them.
+//! Durations as people write them.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use crate::{Error, Result};
 
-/// Microseconds since 1970.
-pub fn now_micros() -> i64 {
-    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_micros() as i64)
+/// Too long a duration becomes the longest there is.
+pub fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 /// Reads `10 seconds`, `10s`, `100 ms` and `interval 1 hour 30 minutes`, in any letter case.

@@ -1,0 +1,103 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+#[derive(Default)]
+struct Counts(SlotVec<u8>);
+
+impl Values for Counts {
+    fn push_empty(&mut self) -> Result<()> {
+        self.0.push(0);
+        Ok(())
+    }
+
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
+        out.push(self.0[slot]);
+        Ok(())
+    }
+
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+        self.0[slot] = saved[0];
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+}
+
+impl Removable for Counts {
+    fn clear(&mut self, slot: Slot) -> Result<()> {
+        self.0[slot] = 0;
+        Ok(())
+    }
+}
+
+fn count(state: &mut KeyedState<Counts>, keys: std::ops::Range<i64>) -> Vec<Slot> {
+    let column: ArrayRef = Arc::new(Int64Array::from_iter_values(keys));
+    let (slots, counts) = state.update(&Keys::encode(std::slice::from_ref(&column), column.len()).unwrap()).unwrap();
+    slots.iter().for_each(|&slot| counts.0[slot] += 1);
+    slots
+}
+
+/// How many keys the delta holds at each count.
+fn finish(state: &mut KeyedState<Counts>) -> BTreeMap<u8, usize> {
+    let delta = std::iter::repeat_with(|| state.continue_snapshot().unwrap()).flatten().next().unwrap();
+    let mut tally = BTreeMap::new();
+    let changes = (0..KEY_GROUPS).flat_map(|group| delta.changes(group));
+    changes.for_each(|(_, value)| *tally.entry(value.unwrap()[0]).or_default() += 1);
+    tally
+}
+
+#[test]
+fn a_snapshot_holds_its_own_epoch_although_rows_keep_coming() {
+    let mut state = KeyedState::new(Counts::default());
+    count(&mut state, 0..5000);
+    state.begin_snapshot();
+    assert!(state.continue_snapshot().unwrap().is_none());
+    count(&mut state, 2500..6000);
+    assert_eq!(finish(&mut state), BTreeMap::from([(1, 5000)]));
+
+    state.begin_snapshot();
+    assert_eq!(finish(&mut state), BTreeMap::from([(1, 1000), (2, 2500)]));
+
+    state.begin_snapshot();
+    assert_eq!(finish(&mut state), BTreeMap::new());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    /// Each epoch's snapshot is finished only after the next epoch's changes.
+    #[test]
+    fn the_deltas_add_up_to_the_state_at_each_barrier(
+        epochs in prop::collection::vec(prop::collection::vec((0..6i64, any::<bool>()), 0..12), 1..8),
+    ) {
+        let mut state = KeyedState::new(Counts::default());
+        let (mut model, mut deltas) = (BTreeMap::<Vec<u8>, u8>::new(), Vec::new());
+        for changes in epochs {
+            state.begin_snapshot();
+            let at_barrier = model.clone();
+            for (key, remove) in changes {
+                let slot = count(&mut state, key..key + 1)[0];
+                *model.entry(state.key(slot).to_vec()).or_default() += 1;
+                if remove {
+                    model.remove(state.key(slot));
+                    state.remove(slot).unwrap();
+                }
+            }
+            deltas.push(state.continue_snapshot().unwrap().unwrap());
+            let merged = Delta::merge(&deltas, false);
+            let saved = (0..KEY_GROUPS).flat_map(|group| merged.changes(group));
+            let saved: BTreeMap<_, _> = saved.map(|(key, value)| (key.to_vec(), value.unwrap()[0])).collect();
+            prop_assert_eq!(saved, at_barrier);
+            prop_assert_eq!(state.size().keys, model.len() as u64);
+        }
+    }
+}
