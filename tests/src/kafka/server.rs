@@ -1,0 +1,187 @@
+//! One node that is both broker and controller.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use super::broker::Broker;
+use super::java::java;
+use crate::{Certificates, Folder, Process, Proxy, free_port};
+
+/// The one user of the SASL listeners, under every mechanism.
+pub const SASL_USER: &str = "tester";
+pub const SASL_PASSWORD: &str = "dummy-sasl-password";
+
+/// A JVM that starts quickly and stays small, at the price of top speed.
+const SMALL_JVM: &[&str] = &["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xshare:auto"];
+
+const SETTINGS: &[(&str, &str)] = &[
+    ("process.roles", "broker,controller"),
+    ("node.id", "1"),
+    ("controller.listener.names", "CONTROLLER"),
+    ("inter.broker.listener.name", "PLAINTEXT"),
+    ("auto.create.topics.enable", "false"),
+    ("offsets.topic.replication.factor", "1"),
+    ("offsets.topic.num.partitions", "1"),
+    ("transaction.state.log.replication.factor", "1"),
+    ("transaction.state.log.min.isr", "1"),
+    ("transaction.state.log.num.partitions", "1"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    // A killed broker may register again only when its old session has run out.
+    ("broker.heartbeat.interval.ms", "500"),
+    ("broker.session.timeout.ms", "6000"),
+    // Compaction happens while a test waits, and deleted topics free their space at once.
+    ("log.cleaner.backoff.ms", "200"),
+    ("log.cleaner.dedupe.buffer.size", "4194304"),
+    ("log.initial.task.delay.ms", "0"),
+    ("log.segment.delete.delay.ms", "0"),
+];
+
+/// Describes a [`KafkaServer`].
+pub struct KafkaBuilder {
+    settings: BTreeMap<String, String>,
+    jvm: &'static [&'static str],
+    secured: bool,
+    proxied: bool,
+}
+
+impl KafkaBuilder {
+    /// A line of `server.properties`.
+    pub fn setting(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings.insert(name.into(), value.to_string());
+        self
+    }
+
+    /// Replaces the JVM's options.
+    pub fn jvm(self, jvm: &'static [&'static str]) -> Self {
+        Self { jvm, ..self }
+    }
+
+    /// Adds listeners for TLS, for SASL (`PLAIN`, `SCRAM-SHA-256` and `SCRAM-SHA-512`), and for both at once.
+    pub fn secured(self) -> Self {
+        Self { secured: true, ..self }
+    }
+
+    /// Adds a listener behind a [`Proxy`]. The broker advertises the proxy, so clients cannot go round it.
+    pub fn proxied(self) -> Self {
+        Self { proxied: true, ..self }
+    }
+
+    pub async fn start(mut self) -> KafkaServer {
+        let folder = Folder::new("kafka");
+        let mut names = vec!["PLAINTEXT", "CONTROLLER"];
+        if self.secured {
+            names.extend(["SSL", "SASL_PLAINTEXT", "SASL_SSL"]);
+            self = self.with_credentials(&folder);
+        }
+        names.extend(self.proxied.then_some("PROXIED"));
+        let ports: BTreeMap<_, _> = names.into_iter().map(|name| (name, free_port())).collect();
+        let proxy = ports.get("PROXIED").map(|&port| Proxy::start(port));
+        self = self.with_listeners(&ports, proxy.as_ref()).setting("log.dirs", folder.path().join("log").display());
+
+        let lines: String = self.settings.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+        let properties = folder.write("server.properties", lines);
+        let mut format = java(SMALL_JVM).await;
+        format.args(["kafka.tools.StorageTool", "format", "-t", "swiftwaterswiftwater0A", "-c"]).arg(&properties);
+        for bits in [256, 512].into_iter().filter(|_| self.secured) {
+            format.arg("--add-scram").arg(format!("SCRAM-SHA-{bits}=[name={SASL_USER},password={SASL_PASSWORD}]"));
+        }
+        Process::run(&mut format).await;
+
+        let broker = Broker::at(&format!("127.0.0.1:{}", ports["PLAINTEXT"]));
+        let mut server = KafkaServer { process: None, broker, ports, proxy, jvm: self.jvm, properties, folder };
+        server.restart().await;
+        server
+    }
+
+    fn with_listeners(self, ports: &BTreeMap<&str, u16>, proxy: Option<&Proxy>) -> Self {
+        let (mut bound, mut advertised, mut protocols) = (vec![], vec![], vec![]);
+        for (&name, &port) in ports {
+            let public = proxy.filter(|_| name == "PROXIED").map_or(port, Proxy::port);
+            let protocol = if matches!(name, "CONTROLLER" | "PROXIED") { "PLAINTEXT" } else { name };
+            bound.push(format!("{name}://127.0.0.1:{port}"));
+            advertised.push(format!("{name}://127.0.0.1:{public}"));
+            protocols.push(format!("{name}:{protocol}"));
+        }
+        self.setting("listeners", bound.join(","))
+            .setting("advertised.listeners", advertised.join(","))
+            .setting("listener.security.protocol.map", protocols.join(","))
+            .setting("controller.quorum.voters", format!("1@127.0.0.1:{}", ports["CONTROLLER"]))
+    }
+
+    fn with_credentials(mut self, folder: &Folder) -> Self {
+        let Certificates { authority, certificate, key } = Certificates::new(Certificates::LOOPBACK);
+        folder.write("ca.pem", authority);
+        let plain = format!(r#"plain.PlainLoginModule required user_{SASL_USER}="{SASL_PASSWORD}""#);
+        let scram = "scram.ScramLoginModule required";
+        for listener in ["sasl_plaintext", "sasl_ssl"] {
+            for (mechanism, module) in [("plain", plain.as_str()), ("scram-sha-256", scram), ("scram-sha-512", scram)] {
+                let name = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config");
+                self = self.setting(&name, format!("org.apache.kafka.common.security.{module};"));
+            }
+        }
+        self.setting("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512")
+            .setting("ssl.keystore.type", "PEM")
+            .setting("ssl.keystore.location", folder.write("server.pem", key + &certificate).display())
+    }
+}
+
+/// A running Apache Kafka. It has every method of [`Broker`].
+pub struct KafkaServer {
+    process: Option<Process>,
+    broker: Broker,
+    ports: BTreeMap<&'static str, u16>,
+    proxy: Option<Proxy>,
+    jvm: &'static [&'static str],
+    properties: PathBuf,
+    folder: Folder,
+}
+
+impl KafkaServer {
+    pub fn builder() -> KafkaBuilder {
+        let settings = SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        KafkaBuilder { settings, jvm: SMALL_JVM, secured: false, proxied: false }
+    }
+
+    pub async fn start() -> Self {
+        Self::builder().start().await
+    }
+
+    /// Kills the broker. Its data and ports are kept for [`restart`](Self::restart).
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
+    /// Kills the broker if it is running, starts it, and waits until it serves.
+    pub async fn restart(&mut self) {
+        self.stop();
+        let mut command = java(self.jvm).await;
+        command.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info");
+        let mut process = Process::spawn(command.arg("kafka.Kafka").arg(&self.properties));
+        process.wait_for_output("Kafka Server started").await;
+        self.process = Some(process);
+    }
+
+    /// The address for `security.protocol` `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.
+    pub fn secure_brokers(&self, protocol: &str) -> String {
+        format!("127.0.0.1:{}", self.ports.get(protocol).expect("a protocol of a `secured` broker"))
+    }
+
+    /// The PEM file of the authority that signed a secured broker's certificate.
+    pub fn ca_file(&self) -> PathBuf {
+        self.folder.path().join("ca.pem")
+    }
+
+    /// The proxy of a [proxied](KafkaBuilder::proxied) broker. Give its address to the client under test.
+    pub fn proxy(&self) -> &Proxy {
+        self.proxy.as_ref().expect("a `proxied` broker")
+    }
+}
+
+impl Deref for KafkaServer {
+    type Target = Broker;
+
+    fn deref(&self) -> &Broker {
+        &self.broker
+    }
+}

@@ -1,0 +1,34 @@
+//! Finding PostgreSQL, which packages seldom put on `PATH`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{find_program, unprivileged};
+
+/// Folders with one subfolder a version, and how those subfolders' names begin.
+const INSTALLATIONS: &[(&str, &str)] = &[
+    ("/usr/lib/postgresql", ""),
+    ("/usr", "pgsql-"),
+    ("/opt/homebrew/opt", "postgresql"),
+    ("/usr/local/opt", "postgresql"),
+    ("/Applications/Postgres.app/Contents/Versions", ""),
+];
+
+/// One of the server's programs, from `PATH` or else from the newest installation.
+pub(super) fn program(name: &str) -> Command {
+    let mut folders: Vec<PathBuf> = INSTALLATIONS
+        .iter()
+        .flat_map(|&(parent, prefix)| {
+            let entries = std::fs::read_dir(parent).into_iter().flatten().flatten();
+            entries.filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix))
+        })
+        .map(|entry| entry.path().join("bin"))
+        .collect();
+    folders.sort();
+    let newest_first: Vec<&Path> = folders.iter().rev().map(PathBuf::as_path).collect();
+    let remedy = "The tests need the PostgreSQL server: `apt install postgresql` or `brew install postgresql`.";
+    let mut command = Command::new(find_program(name, &newest_first, remedy));
+    // The user's own `PG*` variables must not steer a test's server.
+    unprivileged(&mut command).env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("LC_ALL", "C");
+    command
+}
