@@ -1,0 +1,44 @@
+//! Static tables from files. A path names one file, or a folder of files that share their columns.
+
+mod csv;
+mod json;
+mod parquet;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use self::csv::Csv;
+pub use self::json::Json;
+pub use self::parquet::Parquet;
+
+/// Declares a format's options struct, with the methods that every format has.
+macro_rules! file_options {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $name($crate::Options);
+
+        impl $name {
+            pub fn new(path: impl AsRef<std::path::Path>) -> Self {
+                Self(Default::default()).option("path", path.as_ref().display())
+            }
+
+            /// How often running flows read the table again. By default they never do.
+            pub fn refresh_interval(self, interval: std::time::Duration) -> Self {
+                self.option("refreshInterval", swiftwater_engine::time::format_duration(interval))
+            }
+
+            pub fn option(mut self, name: &str, value: impl ToString) -> Self {
+                self.0.set(name, value);
+                self
+            }
+        }
+
+        impl From<$crate::Options> for $name {
+            fn from(options: $crate::Options) -> Self {
+                Self(options)
+            }
+        }
+    };
+}
+use file_options;

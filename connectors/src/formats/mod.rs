@@ -3,6 +3,8 @@
 mod ddl;
 mod json;
 pub(crate) mod scalars;
+pub(crate) mod text;
 
 pub use ddl::{parse_schema, parse_type, timestamp_type, type_name};
 pub use json::{JsonDecoder, JsonEncoder, JsonRows, JsonValues, Malformed, json_values};
+pub use text::read_text;

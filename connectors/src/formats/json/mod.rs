@@ -6,6 +6,8 @@ mod encoder;
 mod leaves;
 mod malformed;
 mod object;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use decoder::JsonDecoder;

@@ -1,0 +1,172 @@
+//! One CSV file, split into a header and records that remember their place.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use csv::{ReaderBuilder, StringRecord};
+use swiftwater_engine::{Error, Result};
+
+use crate::formats::read_text;
+use crate::formats::text::{line_breaks, unreadable};
+use crate::{OptionReader, suggest};
+
+/// Put on a line after the text, which holds no NUL. Only a quote that is never closed can swallow it.
+const END_MARK: &str = "\0";
+
+pub(super) struct Dialect {
+    header: bool,
+    separator: Option<u8>,
+    quote: u8,
+    escape: Option<u8>,
+    comment: Option<u8>,
+    null_value: Option<String>,
+    trim_start: bool,
+    trim_end: bool,
+}
+
+impl Dialect {
+    pub(super) fn read(options: &mut OptionReader) -> Self {
+        let quote = options.parsed("quote", character).unwrap_or(b'"');
+        Self {
+            header: options.flag("header").unwrap_or(true),
+            separator: options.parsed("sep", character).or(options.parsed("delimiter", character)),
+            quote,
+            escape: options.parsed("escape", character).filter(|&escape| escape != quote),
+            comment: options.parsed("comment", character),
+            null_value: options.text("nullValue"),
+            trim_start: options.flag("ignoreLeadingWhiteSpace").unwrap_or(true),
+            trim_end: options.flag("ignoreTrailingWhiteSpace").unwrap_or(true),
+        }
+    }
+
+    /// `None` is null.
+    pub(super) fn cell<'r>(&self, record: &'r Record, index: usize) -> Option<&'r str> {
+        let text = record.cells.get(index)?;
+        let text = if self.trim_start { text.trim_start() } else { text };
+        let text = if self.trim_end { text.trim_end() } else { text };
+        (!text.is_empty() && Some(text) != self.null_value.as_deref()).then_some(text)
+    }
+}
+
+fn character(text: &str) -> Result<u8> {
+    match text.as_bytes() {
+        br"\t" => Ok(b'\t'),
+        &[byte] if !b"\0\r\n".contains(&byte) => Ok(byte),
+        _ => Err(Error::invalid(format!("`{text}` is not one ASCII character"))),
+    }
+}
+
+pub(super) struct Record {
+    cells: StringRecord,
+    /// Where it ends in the text.
+    end: usize,
+}
+
+impl Record {
+    /// Spreadsheets pad rows with empty cells, which do not count.
+    fn width(&self) -> usize {
+        self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+    }
+}
+
+pub(super) struct Sheet<'a> {
+    path: &'a Path,
+    text: String,
+    header: Option<Record>,
+    pub records: Vec<Record>,
+}
+
+impl<'a> Sheet<'a> {
+    pub(super) fn read(path: &'a Path, dialect: &Dialect) -> Result<Self> {
+        let text = format!("{}\n{END_MARK}", read_text(path)?);
+        let mut reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(dialect.separator.unwrap_or(b','))
+            .quote(dialect.quote)
+            .escape(dialect.escape)
+            .comment(dialect.comment)
+            .from_reader(text.as_bytes());
+        let (mut records, mut cells) = (Vec::new(), StringRecord::new());
+        while reader.read_record(&mut cells).map_err(|cause| unreadable(path, cause))? {
+            records.push(Record { cells: cells.clone(), end: reader.position().byte() as usize });
+        }
+        let last = records.pop();
+        records.retain(|record| record.width() > 0);
+        let header = (dialect.header && !records.is_empty()).then(|| records.remove(0));
+        let sheet = Self { path, text, header, records };
+        if let Some(last) = last.filter(|last| last.cells != [END_MARK][..]) {
+            return Err(sheet.error_at(&last, "a quote is never closed"));
+        }
+        if dialect.header && sheet.header.is_none() {
+            return Err(unreadable(path, "it is empty, with not even a header"));
+        }
+        sheet.check_dialect(dialect).map(|()| sheet)
+    }
+
+    /// Refuses two spellings that would otherwise be read without complaint, and wrongly.
+    fn check_dialect(&self, dialect: &Dialect) -> Result<()> {
+        let mut rows = self.header.iter().chain(&self.records).peekable();
+        if let Some(first) = rows.peek().filter(|first| dialect.separator.is_none() && first.cells.len() == 1)
+            && let Some(other) = first.cells[0].matches([';', '\t', '|']).next()
+        {
+            let error = self.error_at(first, format!("columns seem to be separated by {other:?}, not by commas"));
+            return Err(error.with_help(format!("set `sep = {other:?}`")));
+        }
+        let quote = char::from(dialect.quote);
+        let quoted_late = |cell: &str| cell.starts_with(' ') && cell.trim_start().starts_with(quote);
+        match rows.find(|row| dialect.trim_start && row.cells.iter().any(quoted_late)) {
+            Some(row) => Err(self.error_at(row, "a space comes before an opening quote").with_help(
+                "remove the space, or set `ignoreLeadingWhiteSpace = false` to keep both as part of the value",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A column with no name gets Spark's: `_c0`, `_c1` and so on.
+    pub(super) fn column_names(&self) -> Result<Vec<String>> {
+        let width = self.header.as_ref().map(Record::width).or_else(|| self.records.iter().map(Record::width).max());
+        let width = width.ok_or_else(|| unreadable(self.path, "it is empty").with_help("set `schema`"))?;
+        let name = |index| {
+            let given = self.header.as_ref().map(|header| header.cells[index].trim());
+            given.filter(|name: &&str| !name.is_empty()).map_or_else(|| format!("_c{index}"), str::to_owned)
+        };
+        Ok((0..width).map(name).collect())
+    }
+
+    /// Finds a column by its name, in another letter case if need be; with no header, by its `position`.
+    pub(super) fn column_index(&self, name: &str, position: usize) -> Result<usize> {
+        let Some(header) = &self.header else { return Ok(position) };
+        let names = self.column_names()?;
+        let mut found: Vec<_> =
+            (0..names.len()).filter(|&at| names[at].to_lowercase() == name.to_lowercase()).collect();
+        if found.iter().any(|&at| names[at] == name) {
+            found.retain(|&at| names[at] == name);
+        }
+        match found[..] {
+            [index] => Ok(index),
+            [] => Err(self.error_at(header, format!("the header has no column `{name}`")).with_help(format!(
+                "{} (the first row is the header, unless `header = false`)",
+                suggest(name, names.iter().map(String::as_str))
+            ))),
+            _ => Err(self.error_at(header, format!("the header names `{name}` twice"))),
+        }
+    }
+
+    /// Every record must be as wide as the header, or with no header as the schema.
+    pub(super) fn check_widths(&self, schema_width: usize) -> Result<()> {
+        let (width, judge) = self.header.as_ref().map_or((schema_width, "schema"), |header| (header.width(), "header"));
+        match self.records.iter().find(|record| record.cells.len() < width || record.width() > width) {
+            Some(record) => Err(self
+                .error_at(record, format!("the row has {} columns, but the {judge} has {width}", record.cells.len()))
+                .with_help("put a value that holds the separator in quotes, and remove any title or footer")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn error_at(&self, record: &Record, problem: impl Display) -> Error {
+        let last_line = line_breaks(self.text[..record.end].trim_end_matches(['\r', '\n'])) + 1;
+        let line = last_line - record.cells.iter().map(line_breaks).sum::<usize>();
+        Error::invalid(format!("{}, line {line}: {problem}", self.path.display()))
+    }
+}

@@ -1,0 +1,68 @@
+//! Parquet files, which carry their own schema.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use async_trait::async_trait;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use swiftwater_engine::{Result, Table};
+
+use super::file_options;
+use super::table::{self, BATCH_ROWS, Format};
+use crate::IntoTable;
+use crate::formats::text::unreadable;
+use crate::formats::type_name;
+
+file_options! {
+    /// A table in Parquet files.
+    Parquet
+}
+
+#[async_trait]
+impl IntoTable for Parquet {
+    async fn into_table(self) -> Result<Arc<dyn Table>> {
+        let mut options = self.0.reader();
+        options.refuse("schema", "does not apply to Parquet, which has its own: choose and cast columns in SQL");
+        table::open(ParquetFormat, options).await
+    }
+}
+
+struct ParquetFormat;
+
+impl Format for ParquetFormat {
+    const NAME: &str = "parquet";
+
+    /// Every column may be null, because another file or a later version of this one may differ in that.
+    fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
+        let nullable = |field: &FieldRef| Field::new(field.name(), field.data_type().clone(), true);
+        Ok(Arc::new(Schema::new(open(&files[0])?.schema().fields().iter().map(nullable).collect::<Vec<_>>())))
+    }
+
+    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        let batches = open(file)?.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(file, cause))?;
+        let conform = |batch: Result<RecordBatch, _>| {
+            let batch = batch.map_err(|cause| unreadable(file, cause))?;
+            let columns =
+                schema.fields().iter().map(|field| column(&batch, field).map_err(|why| unreadable(file, why)));
+            Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+        };
+        batches.map(conform).collect()
+    }
+}
+
+fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>> {
+    let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
+    ParquetRecordBatchReaderBuilder::try_new(file).map_err(|cause| unreadable(path, cause))
+}
+
+fn column(batch: &RecordBatch, field: &Field) -> Result<ArrayRef, String> {
+    let (name, wanted) = (field.name(), field.data_type());
+    match batch.column_by_name(name) {
+        Some(column) if column.data_type() == wanted => Ok(column.clone()),
+        Some(other) => Err(format!("column `{name}` is {}, not {}", type_name(other.data_type()), type_name(wanted))),
+        None => Err(format!("it has no column `{name}`")),
+    }
+}

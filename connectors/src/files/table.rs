@@ -1,0 +1,97 @@
+//! What all formats share: finding the files, fixing the schema, and reading on a thread that may block.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use swiftwater_engine::{Error, Result, Table};
+
+use crate::OptionReader;
+use crate::formats::parse_schema;
+use crate::formats::text::unreadable;
+
+pub(super) const BATCH_ROWS: usize = 8192;
+
+pub(super) trait Format: Send + Sync + 'static {
+    const NAME: &str;
+
+    /// The schema that fits `files`, of which there is at least one.
+    fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef>;
+
+    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>>;
+}
+
+/// Takes the options that `format` has left, and reads the table once so that its mistakes show before a flow starts.
+pub(super) async fn open(format: impl Format, mut options: OptionReader) -> Result<Arc<dyn Table>> {
+    let path = PathBuf::from(options.required("path"));
+    let schema = options.parsed("schema", parse_schema);
+    let refresh_interval = options.duration("refreshInterval");
+    if refresh_interval == Some(Duration::ZERO) {
+        options.fail(Error::invalid("option `refreshInterval` must be above 0").for_option("refreshInterval"));
+    }
+    options.finish()?;
+    let table = off_the_runtime(move || {
+        let schema = schema.map_or_else(|| format.infer(&files_at(&path)?), Ok)?;
+        let table = FileTable { format: Arc::new(format), path, schema, refresh_interval };
+        table.read().map(|_| table)
+    });
+    Ok(Arc::new(table.await.map_err(|error| error.for_option("path"))?))
+}
+
+struct FileTable<F> {
+    format: Arc<F>,
+    path: PathBuf,
+    schema: SchemaRef,
+    refresh_interval: Option<Duration>,
+}
+
+impl<F: Format> FileTable<F> {
+    fn read(&self) -> Result<Vec<RecordBatch>> {
+        let batches = files_at(&self.path)?.into_iter().map(|file| self.format.read(&file, &self.schema));
+        Ok(batches.collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+#[async_trait]
+impl<F: Format> Table for FileTable<F> {
+    fn describe(&self) -> String {
+        format!("{} {}", F::NAME, self.path.display())
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn refresh_interval(&self) -> Option<Duration> {
+        self.refresh_interval
+    }
+
+    async fn load(&self) -> Result<Vec<RecordBatch>> {
+        let table = Self { format: self.format.clone(), path: self.path.clone(), schema: self.schema(), ..*self };
+        off_the_runtime(move || table.read()).await
+    }
+}
+
+async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// Leaves out hidden files and markers such as Spark's `_SUCCESS`.
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.map_err(|cause| unreadable(path, cause))?;
+    if entries.iter().any(|entry| entry.file_name() == "_delta_log") {
+        return Err(unreadable(path, "it is a Delta table, whose files include rows that were deleted"));
+    }
+    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with(['.', '_']));
+    let mut files: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
+    files.sort();
+    if files.is_empty() { Err(unreadable(path, "the folder has no files")) } else { Ok(files) }
+}
