@@ -1,0 +1,18 @@
+//! The sink for PostgreSQL and for Lakebase, Databricks' managed Postgres.
+//!
+//! - `server` reaches the database, with deadlines and retries. `databricks` tells it where and as whom.
+//! - `table` fits a stream to a table, creates a missing one, and spells the SQL.
+//! - `write` turns parcels of rows into statements, under either delivery.
+
+mod builders;
+mod databricks;
+mod server;
+mod settings;
+mod sink;
+mod table;
+mod write;
+
+pub use builders::{Lakebase, Postgres};
+
+/// Looks up an environment variable. Tests pass their own.
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

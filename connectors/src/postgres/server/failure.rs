@@ -1,0 +1,130 @@
+//! Sorts failures by what can be done about them.
+
+use std::error::Error as StdError;
+use std::time::Duration;
+use std::{io, iter};
+
+use swiftwater_engine::Error;
+use tokio_postgres::error::DbError;
+
+pub type Attempt<T> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub remedy: Remedy,
+    pub error: Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// Try again on a new connection, for as long as the patience lasts.
+    Retry,
+    /// Poolers and proxies use these codes for their own faults, but so do faults that last.
+    RetryBriefly,
+    NewCredential,
+    /// A named statement went missing or clashed, so there is a pooler.
+    UnnamedStatements,
+    /// Something in the rows is at fault, if the call carried any.
+    FindRow,
+    GiveUp,
+}
+
+impl Remedy {
+    fn of(sqlstate: &str) -> Self {
+        match sqlstate {
+            "57014" | "08P01" | "XX000" => Self::RetryBriefly,
+            "40001" | "40003" | "40P01" | "55P03" | "57P01" | "57P02" | "57P03" | "57P05" | "25P03" | "25P04"
+            | "25006" | "53000" | "53200" | "53300" => Self::Retry,
+            "28P01" | "28000" => Self::NewCredential,
+            "26000" | "42P05" => Self::UnnamedStatements,
+            "54000" => Self::FindRow,
+            _ => match sqlstate.get(..2) {
+                Some("08") => Self::Retry,
+                // One key twice, a bad value, a broken constraint, or an exception that a trigger raised.
+                Some("21" | "22" | "23" | "P0") => Self::FindRow,
+                _ => Self::GiveUp,
+            },
+        }
+    }
+
+    pub fn most_retries(self) -> usize {
+        match self {
+            Self::Retry => usize::MAX,
+            Self::RetryBriefly => 10,
+            Self::NewCredential | Self::UnnamedStatements => 1,
+            Self::FindRow | Self::GiveUp => 0,
+        }
+    }
+}
+
+impl Failure {
+    pub fn transient(message: impl std::fmt::Display) -> Self {
+        Self { remedy: Remedy::Retry, error: Error::unavailable(message) }
+    }
+
+    pub fn timed_out(after: Duration) -> Self {
+        Self::transient(format!("the server did not answer within {after:?}"))
+    }
+
+    /// For a failure that the other side did not explain. A certificate that is wrong now will be wrong later.
+    pub fn of_transport(error: &(dyn StdError + 'static), transient: bool) -> Self {
+        if is_tls_refusal(error) {
+            let help = "check the server's certificate, and that its authority is trusted";
+            Error::external(with_causes(error)).with_help(help).into()
+        } else if transient {
+            Self::transient(with_causes(error))
+        } else {
+            Error::external(with_causes(error)).into()
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { remedy: Remedy::GiveUp, error }
+    }
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let Some(answer) = error.as_db_error() else {
+            let broken = error.is_closed() || causes(&error).any(|cause| cause.is::<io::Error>());
+            return Self::of_transport(&error, broken);
+        };
+        match Remedy::of(answer.code().code()) {
+            remedy @ (Remedy::Retry | Remedy::RetryBriefly) => {
+                Self { remedy, error: Error::unavailable(spell(answer)) }
+            }
+            remedy => Self { remedy, error: Error::external(spell(answer)) },
+        }
+    }
+}
+
+/// The server quotes values in full, however long they are.
+fn spell(answer: &DbError) -> String {
+    let shorten = |text: &str| match text.char_indices().nth(300) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.replace('\n', " "),
+    };
+    let mut text = format!("{} (SQLSTATE {})", shorten(answer.message()), answer.code().code());
+    text.extend(answer.detail().map(|detail| format!(": {}", shorten(detail))));
+    text
+}
+
+pub fn is_tls_refusal(error: &(dyn StdError + 'static)) -> bool {
+    causes(error).any(|cause| cause.is::<rustls::Error>())
+}
+
+pub fn with_causes(error: &(dyn StdError + 'static)) -> String {
+    let mut messages: Vec<_> = causes(error).map(ToString::to_string).collect();
+    messages.dedup();
+    messages.join(": ")
+}
+
+/// An I/O error's `source` skips the error that it wraps.
+fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}

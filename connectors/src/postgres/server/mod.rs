@@ -1,0 +1,60 @@
+//! Reaching a server: its address, TLS, calls with deadlines, and what to do when they fail.
+
+mod address;
+mod connection;
+mod failure;
+mod session;
+mod tls;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+pub use address::{Address, base_config};
+pub use connection::{Connection, Outcome, Statement, StatementCall};
+pub use failure::{Attempt, Failure, Remedy};
+pub use session::Session;
+pub use tls::{Tls, TlsOptions};
+
+use super::databricks::Database;
+
+pub enum Location {
+    Fixed(Box<Address>),
+    Lakebase(Box<Database>),
+}
+
+pub struct Server {
+    location: Location,
+    /// The deadline of each call.
+    timeout: Duration,
+    /// Set by the user, or by an error that only a pooler causes. Most poolers are noticed at login without it.
+    pooled: AtomicBool,
+}
+
+impl Server {
+    pub fn new(location: Location, timeout: Duration, pooled: bool) -> Self {
+        Self { location, timeout, pooled: pooled.into() }
+    }
+
+    /// Follows a table's name. Never a secret.
+    pub fn describe(&self) -> String {
+        match &self.location {
+            Location::Fixed(address) => format!("at {}", address.description),
+            Location::Lakebase(database) => format!("in Lakebase {}", database.target),
+        }
+    }
+
+    async fn connect(&self) -> Attempt<Connection> {
+        let pooled = self.pooled.load(Ordering::Relaxed);
+        match &self.location {
+            Location::Fixed(address) => Connection::open(&address.config, &address.tls, self.timeout, pooled).await,
+            Location::Lakebase(database) => {
+                let config = database.login(self.timeout).await?;
+                let opened = Connection::open(&config, &database.tls, self.timeout, pooled).await;
+                if opened.as_ref().is_err_and(|failure| failure.remedy == Remedy::NewCredential) {
+                    database.forget_credential().await;
+                }
+                opened
+            }
+        }
+    }
+}

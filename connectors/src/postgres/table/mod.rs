@@ -1,0 +1,15 @@
+//! The target table: what it is, whether a stream fits it, and the SQL that writes to it.
+
+mod catalog;
+mod keys;
+mod layout;
+mod names;
+mod sql;
+mod types;
+
+pub use catalog::{check_creatable, ensure, inspect};
+pub use keys::Keys;
+pub use layout::Layout;
+pub use names::TableName;
+pub use sql::{definition, delete_and_insert, insert};
+pub use types::{Kind, Wire};
