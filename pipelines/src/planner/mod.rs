@@ -1,0 +1,21 @@
+//! Turns a DataFusion logical plan into the stages of a flow.
+//!
+//! 1. [`rewrite`] swaps in checked arithmetic and a clock that moves.
+//! 2. [`optimize`] runs those of DataFusion's rules that are right for a stream. It hides each stateful node from
+//!    them, so that what is saved in a checkpoint never depends on the steps around it.
+//! 3. [`lower`] has one file for each kind of node. Each adds steps to a [`Stream`](stream::Stream), or refuses.
+//! 4. A [`Query`] fits the result to its sink.
+
+mod lower;
+mod optimize;
+mod providers;
+mod query;
+mod replay;
+mod rewrite;
+mod spelling;
+mod stream;
+
+pub use providers::{stream_provider, table_provider};
+pub use query::{OutputMode, Query, plan_query};
+pub use rewrite::configure;
+pub use swiftwater_operators::from_datafusion;

@@ -1,0 +1,7 @@
+//! Stand-ins for the parts of DataFusion whose defaults are wrong for a stream. The planner swaps them in.
+
+mod arithmetic;
+mod clock;
+
+pub use arithmetic::{checked_arithmetic, plain_arithmetic};
+pub use clock::{is_clock, moving_clock};

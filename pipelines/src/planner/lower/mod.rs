@@ -1,0 +1,97 @@
+//! From logical nodes to steps. Each kind of node has a file, and a line in [`Lowering::lower`].
+
+mod filter;
+mod project;
+mod refusals;
+mod repartition;
+mod scan;
+mod union;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use swiftwater_engine::Result;
+use swiftwater_operators::functions::is_clock;
+use swiftwater_operators::{Unwanted, from_datafusion, into_datafusion};
+
+use super::optimize::{Sealed, optimize};
+use super::replay::Replay;
+use super::stream::Stream;
+
+pub struct Lowering<'a> {
+    session: &'a SessionState,
+    /// What becomes of an update that fails a condition.
+    unwanted_updates: Unwanted,
+    /// How often each name of a source or kind of state has been used.
+    uses: HashMap<String, usize>,
+    pub replay: Replay,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(session: &'a SessionState, unwanted_updates: Unwanted) -> Self {
+        Self { session, unwanted_updates, uses: HashMap::new(), replay: Replay::default() }
+    }
+
+    /// For a whole query, and for the input of a stateful node.
+    pub fn optimize_and_lower(&mut self, plan: LogicalPlan) -> Result<Stream> {
+        refusals::check_subqueries(&plan)?;
+        self.lower(&optimize(self.session, plan).map_err(from_datafusion)?)
+    }
+
+    /// `node` reads a stream.
+    fn lower(&mut self, node: &LogicalPlan) -> Result<Stream> {
+        match Sealed::inside(node).unwrap_or(node) {
+            LogicalPlan::TableScan(node) => scan::lower(self, node),
+            LogicalPlan::SubqueryAlias(node) => self.lower(&node.input),
+            LogicalPlan::Projection(node) => project::lower(self, node),
+            LogicalPlan::Filter(node) => filter::lower(self, node),
+            LogicalPlan::Union(node) => union::lower(self, node),
+            LogicalPlan::Repartition(node) => repartition::lower(self, node),
+            other => Err(refusals::of_node(other)),
+        }
+    }
+
+    fn compile(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+        self.inspect(expr)?;
+        create_physical_expr(expr, schema, self.session.execution_props(), &PhysicalPlanningContext::default())
+            .map_err(from_datafusion)
+    }
+
+    /// Notes what could differ in a replay, and refuses what cannot be computed from one row.
+    fn inspect(&mut self, expr: &Expr) -> Result<()> {
+        let walk = expr.apply(|part| {
+            refusals::check_expression(part).map_err(into_datafusion)?;
+            if let Expr::ScalarFunction(call) = part
+                && call.func.signature().volatility != Volatility::Immutable
+            {
+                let habit = if is_clock(&call.func) { "reads the clock" } else { "may give another value each time" };
+                self.replay.doubt(format!("{}() {habit}", call.name()));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        });
+        walk.map(drop).map_err(from_datafusion)
+    }
+
+    fn unwanted(&self, stream: &Stream) -> Unwanted {
+        if stream.updates.is_some() { self.unwanted_updates } else { Unwanted::Drop }
+    }
+
+    /// Counts from 1, in the order of the query's text.
+    fn next_use(&mut self, name: &str) -> usize {
+        *self.uses.entry(name.to_owned()).and_modify(|uses| *uses += 1).or_insert(1)
+    }
+}
+
+/// Where `expr` is among `exprs`, once it has been added if it was missing.
+fn place(exprs: &mut Vec<Expr>, expr: &Expr) -> usize {
+    exprs.iter().position(|known| known == expr).unwrap_or_else(|| {
+        exprs.push(expr.clone());
+        exprs.len() - 1
+    })
+}

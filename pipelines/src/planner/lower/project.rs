@@ -1,0 +1,77 @@
+//! The `SELECT` list, and the projections that other lowerings need.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, Projection};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use swiftwater_engine::Result;
+use swiftwater_operators::{Project, Stateless};
+
+use super::Lowering;
+use crate::planner::spelling::spell;
+use crate::planner::stream::{Derivation, Stream, row_schema};
+
+pub fn lower(lowering: &mut Lowering, node: &Projection) -> Result<Stream> {
+    let stream = lowering.lower(&node.input)?;
+    project(lowering, stream, &node.expr, node.input.schema(), row_schema(&node.schema))
+}
+
+pub fn project(
+    lowering: &mut Lowering,
+    stream: Stream,
+    exprs: &[Expr],
+    input: &DFSchema,
+    schema: SchemaRef,
+) -> Result<Stream> {
+    let columns = exprs.iter().map(|expr| lowering.compile(expr, input)).collect::<Result<Vec<_>>>()?;
+    let derive = |(expr, compiled): (&Expr, &Arc<dyn PhysicalExpr>)| match compiled.downcast_ref::<Column>() {
+        Some(column) => Derivation::Copy(column.index()),
+        None => Derivation::Computed { steady: stream.is_steady(expr, input) },
+    };
+    let derivations: Vec<_> = exprs.iter().zip(&columns).map(derive).collect();
+    // Steps find columns by number, so new names alone can wait until the sink.
+    if derivations.iter().copied().eq((0..stream.schema.fields().len()).map(Derivation::Copy)) {
+        return Ok(stream);
+    }
+    let description = describe(exprs.iter().map(spell), &schema);
+    Ok(stream
+        .then(Stateless::new(description, Project { columns, schema: schema.clone() }))
+        .reshape(schema, &derivations))
+}
+
+impl Stream {
+    /// Keeps as many leading columns as `schema` has, under its names.
+    pub fn renamed(self, schema: SchemaRef) -> Self {
+        let (ours, theirs) = (self.schema.fields(), schema.fields());
+        let alike = |(ours, theirs): (&FieldRef, &FieldRef)| {
+            ours.name() == theirs.name() && ours.data_type() == theirs.data_type()
+        };
+        if ours.len() == theirs.len() && ours.iter().zip(theirs).all(alike) {
+            return self;
+        }
+        self.conformed(schema)
+    }
+
+    /// Like [`Stream::renamed`], but the rows get exactly this schema.
+    pub fn conformed(self, schema: SchemaRef) -> Self {
+        if self.schema == schema {
+            return self;
+        }
+        let kept = self.schema.fields().iter().take(schema.fields().len());
+        let description = describe(kept.clone().map(|field| field.name().clone()), &schema);
+        let columns = kept.enumerate().map(|(index, field)| Arc::new(Column::new(field.name(), index)) as _).collect();
+        let derivations: Vec<_> = (0..schema.fields().len()).map(Derivation::Copy).collect();
+        self.then(Stateless::new(description, Project { columns, schema: schema.clone() }))
+            .reshape(schema, &derivations)
+    }
+}
+
+fn describe(values: impl Iterator<Item = String>, schema: &Schema) -> String {
+    let columns = values
+        .zip(schema.fields())
+        .map(|(value, field)| if value == *field.name() { value } else { format!("{value} AS {}", field.name()) });
+    format!("select {}", columns.collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,104 @@
+//! Sources and static tables as DataFusion sees them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, plan_err};
+use datafusion::datasource::{MemTable, source_as_provider};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use swiftwater_engine::{Source, Table};
+use swiftwater_operators::into_datafusion;
+
+use super::optimize::Sealed;
+
+/// `name` finds the source's positions in a checkpoint.
+pub fn stream_provider(name: impl Into<String>, source: Arc<dyn Source>) -> Arc<dyn TableProvider> {
+    Arc::new(Input { name: name.into(), rows: Rows::Stream(source) })
+}
+
+pub fn table_provider(name: impl Into<String>, table: Arc<dyn Table>) -> Arc<dyn TableProvider> {
+    Arc::new(Input { name: name.into(), rows: Rows::Table(table) })
+}
+
+#[derive(Clone)]
+pub struct Input {
+    pub name: String,
+    pub rows: Rows,
+}
+
+#[derive(Clone)]
+pub enum Rows {
+    Stream(Arc<dyn Source>),
+    Table(Arc<dyn Table>),
+}
+
+impl Input {
+    /// `None` for DataFusion's own providers, such as `generate_series`.
+    pub fn of(scan: &TableScan) -> Option<Self> {
+        source_as_provider(&scan.source).ok()?.downcast_ref::<Self>().cloned()
+    }
+
+    /// Everything that `plan` reads, in its subqueries too.
+    pub fn all_in(plan: &LogicalPlan) -> Vec<Self> {
+        let mut inputs = Vec::new();
+        for_each_node(plan, &mut |node| match node {
+            LogicalPlan::TableScan(scan) => inputs.extend(Self::of(scan)),
+            other => inputs.extend(Sealed::inside(other).into_iter().flat_map(Self::all_in)),
+        });
+        inputs
+    }
+}
+
+pub fn reads_stream(plan: &LogicalPlan) -> bool {
+    Input::all_in(plan).iter().any(|input| matches!(input.rows, Rows::Stream(_)))
+}
+
+/// Visits subqueries too.
+pub fn for_each_node(plan: &LogicalPlan, visit: &mut dyn FnMut(&LogicalPlan)) {
+    let walk = plan.apply_with_subqueries(|node| {
+        visit(node);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    debug_assert!(walk.is_ok(), "only the visitor could fail");
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Input {
+    fn schema(&self) -> SchemaRef {
+        match &self.rows {
+            Rows::Stream(source) => source.schema(),
+            Rows::Table(table) => table.schema(),
+        }
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// Loads the table afresh, so planning a batch query again sees its present rows.
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        columns: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Rows::Table(table) = &self.rows else {
+            return plan_err!("`{}` is a stream, which has no end, so only a flow can read it", self.name);
+        };
+        let rows =
+            table.load().await.map_err(|error| into_datafusion(error.context(format!("table `{}`", self.name))))?;
+        MemTable::try_new(table.schema(), vec![rows])?.scan(session, columns, filters, limit).await
+    }
+}
