@@ -1,0 +1,26 @@
+import java.util.Objects;
+
+/** What a peer is to do. The places come from the same variables as in the pipeline files of examples/. */
+public record Job(String workload, int parallelism, long lingerMs, String brokers, String in, String out, String storage) {
+  /** The batch size of every peer's producer. */
+  public static final String BATCH_BYTES = "262144";
+
+  /** The arguments are WORKLOAD PARALLELISM LINGER_MS. */
+  public static Job of(String[] args) {
+    return new Job(args[0], Integer.parseInt(args[1]), Long.parseLong(args[2]),
+        variable("BROKERS"), variable("IN"), variable("OUT"), variable("STORAGE"));
+  }
+
+  /** Only workloads that write to PostgreSQL need it. */
+  public static String databaseUrl() {
+    return variable("DATABASE_URL");
+  }
+
+  public IllegalArgumentException unknownWorkload() {
+    return new IllegalArgumentException("this peer has no workload called " + workload);
+  }
+
+  private static String variable(String name) {
+    return Objects.requireNonNull(System.getenv(name), name + " is not set");
+  }
+}

@@ -1,0 +1,80 @@
+import static org.apache.spark.sql.functions.broadcast;
+import static org.apache.spark.sql.functions.expr;
+
+import org.apache.spark.api.java.function.VoidFunction2;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.streaming.DataStreamReader;
+import org.apache.spark.sql.streaming.DataStreamWriter;
+import org.apache.spark.sql.streaming.Trigger;
+
+/** Spark Structured Streaming: in real-time mode to Kafka, and in micro-batches to PostgreSQL. */
+public class SparkPeer {
+  /** One payment for each user. A larger micro-batch would take longer and upsert no more rows. */
+  private static final int MICRO_BATCH_ROWS = 100_000;
+
+  public static void main(String[] args) throws Exception {
+    Job job = Job.of(args);
+    SparkSession.Builder session = SparkSession.builder().master("local[6]")
+        .config("spark.driver.host", "127.0.0.1")
+        .config("spark.driver.bindAddress", "127.0.0.1")
+        .config("spark.ui.enabled", "false")
+        .config("spark.log.level", "WARN")
+        .config("spark.sql.shuffle.partitions", job.parallelism());
+    DataStreamWriter<Row> writer = job.workload().equals("totals_to_postgres") ? toPostgres(job, session) : toKafka(job, session);
+    writer.outputMode("update").option("checkpointLocation", job.storage()).start().awaitTermination();
+  }
+
+  /** With the default five-minute batches, a short run never meets the pause between two. */
+  private static DataStreamWriter<Row> toKafka(Job job, SparkSession.Builder session) {
+    SparkSession spark = session
+        .config("spark.shuffle.streaming.networkBufferMaxWaitTimeMs", Math.max(1, job.lingerMs()))
+        .config("spark.sql.streaming.stateStore.rocksdb.trackTotalNumberOfRows", "false")
+        .getOrCreate();
+    Dataset<Row> input = source(job, spark).load();
+    Dataset<Row> merchants = spark.range(10_000).selectExpr("id AS merchant_id", "concat('merchant-', id) AS merchant");
+    Dataset<Row> output = switch (job.workload()) {
+      case "copy" -> input.select("key", "value");
+      case "enrich" -> payments(input).filter("amount % 10 <> 0").join(broadcast(merchants), "merchant_id")
+          .selectExpr("user_id AS key", "to_json(struct(id, user_id, merchant, amount, sent_us)) AS value");
+      case "totals" -> totals(input).selectExpr("user_id AS key", "to_json(struct(user_id, n, total, sent_us)) AS value");
+      default -> throw job.unknownWorkload();
+    };
+    return output.writeStream().format("kafka").trigger(Trigger.RealTime("5 minutes"))
+        .option("kafka.bootstrap.servers", job.brokers()).option("topic", job.out())
+        .option("kafka.linger.ms", job.lingerMs()).option("kafka.batch.size", Job.BATCH_BYTES);
+  }
+
+  /** Real-time mode has no foreachBatch. So micro-batches run back to back, with the least work between two. */
+  private static DataStreamWriter<Row> toPostgres(Job job, SparkSession.Builder session) {
+    SparkSession spark = session
+        .config("spark.hadoop.fs.file.impl", QuickFiles.class.getName())
+        .config("spark.sql.streaming.checkpointFileManagerClass",
+            "org.apache.spark.sql.execution.streaming.checkpointing.FileSystemBasedCheckpointFileManager")
+        .config("spark.sql.streaming.checkpoint.fileChecksum.enabled", "false")
+        .config("spark.sql.streaming.stateStore.providerClass",
+            "org.apache.spark.sql.execution.streaming.state.HDFSBackedStateStoreProvider")
+        .config("spark.shuffle.compress", "false")
+        .config("spark.locality.wait", "0")
+        .getOrCreate();
+    Upserts upserts = new Upserts(Job.databaseUrl(), job.out());
+    VoidFunction2<Dataset<Row>, Long> write = (batch, id) -> batch.foreachPartition(upserts);
+    return totals(source(job, spark).option("maxOffsetsPerTrigger", MICRO_BATCH_ROWS).load()).writeStream().foreachBatch(write);
+  }
+
+  private static DataStreamReader source(Job job, SparkSession spark) {
+    return spark.readStream().format("kafka").option("kafka.bootstrap.servers", job.brokers())
+        .option("subscribe", job.in()).option("startingOffsets", "earliest");
+  }
+
+  private static Dataset<Row> payments(Dataset<Row> input) {
+    String schema = "id BIGINT, user_id STRING, merchant_id BIGINT, amount BIGINT, sent_us BIGINT";
+    return input.selectExpr("from_json(CAST(value AS STRING), '" + schema + "') AS p").select("p.*");
+  }
+
+  private static Dataset<Row> totals(Dataset<Row> input) {
+    return payments(input).groupBy("user_id")
+        .agg(expr("count(*)").as("n"), expr("sum(amount)").as("total"), expr("max(sent_us)").as("sent_us"));
+  }
+}

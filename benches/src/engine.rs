@@ -1,0 +1,111 @@
+//! The programs under test, and how each is started.
+
+use std::fmt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use swiftwater_tests::Folder;
+
+use crate::in_repository;
+use crate::input::merchants_csv;
+use crate::measure::{Pace, Run};
+use crate::servers::Servers;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Engine {
+    Swiftwater,
+    Relay,
+    Bare,
+    Spark,
+    Flink,
+    Streams,
+}
+
+impl Engine {
+    /// Whether it is one of the JVM programs in `peers/`.
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Spark | Self::Flink | Self::Streams)
+    }
+
+    /// Fetches and compiles a peer, so that no run's clock includes that.
+    pub fn prepare(self) -> Result<()> {
+        if self.is_peer() {
+            let status = peers().args(["build", &self.to_string()]).status()?;
+            ensure!(status.success(), "cannot build the {self} program");
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+/// Where one run reads, writes and keeps its checkpoints.
+pub struct Places<'a> {
+    pub servers: &'a Servers,
+    pub input: &'a str,
+    pub output: &'a str,
+    pub folder: Folder,
+}
+
+impl Places<'_> {
+    /// The variables that the files in `examples/` use. The peers read the same.
+    pub fn environment(&self) -> Vec<(&'static str, String)> {
+        let merchants = self.folder.write("merchants.csv", merchants_csv());
+        let mut variables = vec![
+            ("BROKERS", self.servers.broker.brokers().to_owned()),
+            ("IN", self.input.to_owned()),
+            ("OUT", self.output.to_owned()),
+            ("STORAGE", self.folder.path().join("storage").display().to_string()),
+            ("MERCHANTS", merchants.display().to_string()),
+        ];
+        variables.extend(self.servers.database_url.clone().map(|url| ("DATABASE_URL", url)));
+        variables
+    }
+}
+
+/// Swiftwater runs on its defaults. The others get the best settings found for the test.
+pub fn command(run: &Run, places: &Places<'_>, swiftwater: Option<&Path>) -> Result<Command> {
+    let (parallelism, linger_ms) = match run.pace {
+        Pace::Drain { .. } => ("2", "100"),
+        Pace::Steady { rate: ..50_000, .. } => ("1", "0"),
+        Pace::Steady { .. } => ("1", "1"),
+    };
+    let harness = std::env::current_exe()?;
+    let mut command = Command::new(&harness);
+    let brokers = places.servers.broker.brokers();
+    match run.engine {
+        Engine::Swiftwater => {
+            let binary = swiftwater.map_or_else(|| harness.with_file_name("swiftwater"), Path::to_owned);
+            ensure!(binary.is_file(), "{} does not exist; build it, or pass --swiftwater", binary.display());
+            command = Command::new(binary);
+            command.arg("run").arg(in_repository(&format!("examples/{}.toml", run.workload.name)));
+        }
+        Engine::Relay => {
+            command.args(["relay", brokers, places.input, places.output, linger_ms]);
+        }
+        Engine::Bare => {
+            command.args(["bare", places.servers.database_url.as_deref().context("no database")?, places.output]);
+            match (run.pace, run.tuning) {
+                (Pace::Drain { rows }, Some(tuning)) => command.args(["make", &rows.to_string(), &tuning.to_string()]),
+                _ => command.args(["follow", brokers, places.input]),
+            };
+        }
+        Engine::Spark | Engine::Flink | Engine::Streams => {
+            command = peers();
+            command.args([&run.engine.to_string(), run.workload.name, parallelism, linger_ms]);
+        }
+    }
+    // What a killed JVM leaves in its temporary folder goes with the run's.
+    command.envs(places.environment()).env("TMPDIR", places.folder.path());
+    Ok(command)
+}
+
+fn peers() -> Command {
+    Command::new(in_repository("benches/peers/run"))
+}

@@ -1,1 +1,0 @@
-//! Swiftwater beside Spark, Flink and Kafka Streams

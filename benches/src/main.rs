@@ -1,0 +1,74 @@
+//! Swiftwater beside Spark, Flink and Kafka Streams. `README.md` gives the method.
+//!
+//! Every engine is another process, and is judged only by what reaches the broker or the database. A run gives one
+//! [`engine`] one [`workload`]: [`input`] feeds it, [`output`] watches and checks what it writes, [`measure`] holds the
+//! clock, and [`report`] keeps the result.
+
+mod engine;
+mod input;
+mod measure;
+mod options;
+mod output;
+mod report;
+mod servers;
+mod suite;
+mod usage;
+mod workload;
+mod yardsticks;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::options::Options;
+use crate::yardsticks::{Bare, Relay};
+
+/// Measures Swiftwater and its peers, and prints a table.
+#[derive(Parser)]
+#[command(name = "benches/run", args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Prints the table of the runs in a results file.
+    Table {
+        #[arg(default_value_os_t = report::default_file())]
+        file: PathBuf,
+    },
+    /// Keeps a warm broker with a backlog, and PostgreSQL, running until Ctrl-C.
+    Serve {
+        /// Rows in the backlog.
+        #[arg(long, default_value_t = options::BACKLOG)]
+        rows: u64,
+        /// Seconds of load that warm the broker.
+        #[arg(long, default_value_t = options::BROKER_WARM_UP)]
+        broker_warm_up: u64,
+    },
+    #[command(hide = true)]
+    Relay(Relay),
+    #[command(hide = true)]
+    Bare(Bare),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let cli = Cli::parse();
+    match cli.command {
+        None => suite::run(&cli.options).await,
+        Some(Command::Table { file }) => report::load(&file).map(|runs| print!("{}", report::table(&runs))),
+        Some(Command::Serve { rows, broker_warm_up }) => suite::serve(rows, broker_warm_up).await,
+        Some(Command::Relay(relay)) => relay.run(),
+        Some(Command::Bare(bare)) => bare.run(),
+    }
+}
+
+/// A path in the repository.
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}

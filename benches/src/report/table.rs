@@ -1,0 +1,122 @@
+//! Runs as Markdown tables: one for drains, and one for each rate of the latency test.
+
+use std::collections::BTreeMap;
+
+use super::{Figures, Outcome, Verdict};
+use crate::options::Test;
+
+type Column = (&'static str, fn(&Figures) -> Option<f64>);
+
+const COLUMNS: &[Column] = &[
+    ("Thousand rows/s", |figures| Some(figures.rows_per_s? / 1000.0)),
+    ("Thousand upserts/s", |figures| Some(figures.upserts_per_s? / 1000.0)),
+    ("p50 ms", |figures| figures.p50_ms),
+    ("p99 ms", |figures| figures.p99_ms),
+    ("p99.9 ms", |figures| figures.p999_ms),
+    ("CPU µs a row", |figures| figures.cpu_us_per_row),
+    ("Peak MB", |figures| figures.peak_mb),
+    ("First row, s", |figures| figures.first_row_s),
+];
+
+/// Each cell is the median of the right runs, with their range.
+pub fn table(outcomes: &[Outcome]) -> String {
+    let mut sections = BTreeMap::<_, Vec<_>>::new();
+    for outcome in outcomes {
+        sections.entry((outcome.test == Test::Latency).then_some(outcome.load)).or_default().push(outcome);
+    }
+    sections.into_iter().map(|(rate, outcomes)| section(rate, &outcomes)).collect()
+}
+
+/// One run's figures, for the log.
+pub fn line(figures: &Figures) -> String {
+    let cells = COLUMNS.iter().filter_map(|(name, figure)| Some(format!("{name} {}", number(figure(figures)?))));
+    cells.collect::<Vec<_>>().join("; ")
+}
+
+fn section(rate: Option<u64>, outcomes: &[&Outcome]) -> String {
+    let is_used = |(_, figure): &&Column| outcomes.iter().any(|outcome| figure(&outcome.figures).is_some());
+    let columns: Vec<_> = COLUMNS.iter().filter(is_used).collect();
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for &outcome in outcomes {
+        let ours_first = outcome.engine != "swiftwater";
+        groups.entry((&outcome.workload, ours_first, &outcome.engine, outcome.load)).or_default().push(outcome);
+    }
+
+    let names = ["Workload", "Engine"].into_iter().chain(columns.iter().map(|(name, _)| *name)).chain(["Runs"]);
+    let mut rows = vec![names.map(String::from).collect::<Vec<_>>()];
+    for ((workload, _, engine, load), runs) in groups {
+        let right = || runs.iter().filter(|run| run.verdict == Verdict::Right);
+        let cells = columns.iter().map(|(_, figure)| summary(right().filter_map(|run| figure(&run.figures)).collect()));
+        let size = if rate.is_none() { format!(" ({load} rows)") } else { String::new() };
+        rows.push([workload.clone(), engine.clone()].into_iter().chain(cells).chain([tally(&runs) + &size]).collect());
+    }
+    let title = rate.map_or("Drain".into(), |rate| format!("Latency at {rate} rows/s"));
+    format!("\n### {title}\n\n{}", markdown(rows))
+}
+
+fn summary(mut values: Vec<f64>) -> String {
+    values.sort_by(f64::total_cmp);
+    match values[..] {
+        [] => String::new(),
+        [only] => number(only),
+        [least, .., most] => {
+            let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
+            format!("{} ({}-{})", number(median), number(least), number(most))
+        }
+    }
+}
+
+fn tally(runs: &[&Outcome]) -> String {
+    let mut counts = BTreeMap::<_, u32>::new();
+    for run in runs {
+        let word = match run.verdict {
+            Verdict::Right => "right",
+            Verdict::FellBehind => "fell behind",
+            Verdict::Failed(_) => "FAILED",
+        };
+        *counts.entry(word).or_default() += 1;
+    }
+    counts.iter().rev().map(|(word, count)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+}
+
+/// Three digits, which is more than the noise allows.
+fn number(value: f64) -> String {
+    let decimals = usize::from(value < 10.0) + usize::from(value < 100.0);
+    format!("{value:.decimals$}")
+}
+
+fn markdown(mut rows: Vec<Vec<String>>) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+    rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
+    let line = |row: &Vec<String>| -> String {
+        row.iter().zip(&widths).map(|(cell, &width)| format!("| {cell:width$} ")).chain(["|\n".into()]).collect()
+    };
+    rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::{append, load};
+
+    #[test]
+    fn a_results_file_gives_the_median_and_range_of_its_right_runs() {
+        let folder = swiftwater_tests::Folder::new("results");
+        let file = folder.path().join("results.jsonl");
+        let wrong = Verdict::Failed("wrote a row twice".into());
+        for (p50, verdict) in [(9.0, Verdict::Right), (1.0, Verdict::Right), (0.1, wrong), (2.0, Verdict::Right)] {
+            let figures = Figures { p50_ms: Some(p50), ..Figures::default() };
+            let (workload, engine) = ("copy".into(), "flink".into());
+            append(&file, &Outcome { test: Test::Latency, workload, engine, load: 500, figures, verdict }).unwrap();
+        }
+        let expected = "
+### Latency at 500 rows/s
+
+| Workload | Engine | p50 ms           | Runs              |
+| -------- | ------ | ---------------- | ----------------- |
+| copy     | flink  | 2.00 (1.00-9.00) | 3 right, 1 FAILED |
+";
+        assert_eq!(table(&load(&file).unwrap()), expected);
+    }
+}
