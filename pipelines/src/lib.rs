@@ -1,5 +1,49 @@
-//! Swiftwater.
+//! Swiftwater is a stream processing engine for work that must react in milliseconds.
+//!
+//! A [`Pipeline`] reads [`Stream`]s and [`StaticTable`]s from [`connectors`]. Steps such as `filter`, `join` and
+//! `group_by`, or SQL, make new streams of them. A [`Flow`] writes a stream to a sink. [`Pipeline::run`] runs the
+//! flows until a signal; [`Pipeline::start`] returns handles instead. The `examples` folder has whole programs.
+//!
+//! Both the steps and SQL (`frame`, `dialect`) make a DataFusion logical plan. The `planner` turns that into stages,
+//! and `pipeline` hands those to the engine with their sinks and checkpoint folders.
 
 pub mod cli;
+mod dialect;
 mod file;
+mod frame;
+mod pipeline;
 mod planner;
+
+pub use arrow;
+pub use datafusion;
+pub use frame::{
+    Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, StaticTable, Stream, Unbounded, broadcast, col, from_json,
+    to_json,
+};
+pub use pipeline::{Flow, Pipeline, RunOptions, Running};
+pub use swiftwater_connectors as connectors;
+/// The traits to implement for a source or sink of your own.
+pub use swiftwater_engine as engine;
+pub use swiftwater_engine::{
+    Delivery, Error, ErrorKind, FlowHandle, FlowStatus, OnBadRow, Result, Trigger, dead_letter_schema, progress,
+};
+
+/// What most pipelines need: `use swiftwater::prelude::*`.
+pub mod prelude {
+    pub use datafusion::logical_expr::{Expr, lit};
+
+    pub use crate::connectors::files::{Csv, Json, Parquet};
+    pub use crate::connectors::local::{Console, Foreach, MemorySink, MemorySource, MemoryTable, Rate};
+    pub use crate::connectors::postgres::{Lakebase, Postgres};
+    pub use crate::progress::{FlowEvent, Listener, Progress};
+    pub use crate::{
+        Delivery, Flow, FlowHandle, OnBadRow, Pipeline, RunOptions, Running, StaticTable, Stream, Trigger, broadcast,
+        col, from_json, to_json,
+    };
+}
+
+/// jemalloc also replaces `malloc`, where librdkafka spends much of its time. It is set here, not in the binary, so
+/// that users' programs are as fast.
+#[cfg(feature = "jemalloc")]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;

@@ -1,0 +1,70 @@
+//! One query, its target, and how it runs.
+
+use std::num::NonZero;
+use std::time::Duration;
+
+use swiftwater_engine::state::KEY_GROUPS;
+use swiftwater_engine::{OnBadRow, Trigger};
+
+use crate::Stream;
+use crate::planner::OutputMode;
+
+/// The settings of a flow. Mistakes in them are reported when the pipeline is checked or started.
+#[derive(Debug)]
+pub struct Flow {
+    pub(super) name: String,
+    pub(super) target: String,
+    pub(super) stream: Stream,
+    pub(super) mode: OutputMode,
+    pub(super) trigger: Trigger,
+    pub(super) interval: Option<Duration>,
+    pub(super) parallelism: usize,
+    pub(super) on_bad_row: OnBadRow,
+    pub(super) dead_letter: Option<String>,
+}
+
+impl Flow {
+    pub(super) fn new(name: String, target: String, stream: Stream, mode: OutputMode) -> Self {
+        Self {
+            name,
+            target,
+            stream,
+            mode,
+            trigger: Trigger::default(),
+            interval: None,
+            parallelism: std::thread::available_parallelism().map_or(1, NonZero::get).min(KEY_GROUPS),
+            on_bad_row: OnBadRow::default(),
+            dead_letter: None,
+        }
+    }
+
+    /// When the flow reads. By default it reads each row as it arrives.
+    pub fn trigger(&mut self, trigger: Trigger) -> &mut Self {
+        self.trigger = trigger;
+        self
+    }
+
+    /// The time between checkpoints, unless the trigger names one. By default 10 seconds, or the sink's own.
+    pub fn interval(&mut self, interval: Duration) -> &mut Self {
+        self.interval = Some(interval);
+        self
+    }
+
+    /// The most actors in a stage. By default one for each core.
+    pub fn parallelism(&mut self, actors: usize) -> &mut Self {
+        self.parallelism = actors;
+        self
+    }
+
+    /// What a row that cannot be decoded, computed or stored does. By default it stops the flow.
+    pub fn on_bad_row(&mut self, action: OnBadRow) -> &mut Self {
+        self.on_bad_row = action;
+        self
+    }
+
+    /// Sends bad rows to the sink of this name, whatever [`on_bad_row`](Self::on_bad_row) says.
+    pub fn dead_letter(&mut self, sink: impl Into<String>) -> &mut Self {
+        self.dead_letter = Some(sink.into());
+        self
+    }
+}

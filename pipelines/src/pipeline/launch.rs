@@ -1,0 +1,214 @@
+//! From definitions to running flows. Every flow is planned before any starts, so a mistake moves no data.
+
+use std::collections::HashSet;
+use std::io::IsTerminal;
+
+use futures::future::join_all;
+use swiftwater_connectors::suggest;
+use swiftwater_engine::{
+    Dataflow, Delivery, Error, Result, RowKind, SinkInput, SinkPlan, SinkTerms, Stage, Trigger, dead_letter_schema,
+};
+use tracing_subscriber::EnvFilter;
+
+use super::signals::Signals;
+use super::{CHECKPOINT_LOCATION, Flow, Pipeline, Running, Target, both};
+use crate::frame::check_actor_count;
+use crate::planner::{Query, plan_query};
+
+const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
+    every run starts with empty state, from its sources' starting offsets";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunOptions {
+    /// Makes every flow read what its sources hold now, checkpoint and end.
+    pub available_now: bool,
+    /// Discards the checkpoints. What the sinks already hold stays there.
+    pub full_refresh: bool,
+}
+
+struct Planned {
+    dataflow: Dataflow,
+    replay_verdict: Option<String>,
+}
+
+impl Pipeline {
+    /// Finds every mistake that it can, asking the sources and sinks too, and moves no data. Returns text to print:
+    /// each flow's plan, its actors, its checkpoint and what a replay does to its target.
+    pub async fn check(&self) -> Result<String> {
+        Ok(self.for_every_flow(|flow| self.describe(flow)).await?.join("\n\n"))
+    }
+
+    /// The same for one flow.
+    pub async fn check_flow(&self, name: &str) -> Result<String> {
+        let flow = self.flows.iter().find(|flow| flow.name == name).ok_or_else(|| {
+            Error::invalid(format!("there is no flow named `{name}`")).with_help(suggest(name, self.flow_names()))
+        })?;
+        self.describe(flow).await
+    }
+
+    /// Starts every flow, or none: if one cannot start, those before it are stopped.
+    pub async fn start(&self) -> Result<Running> {
+        self.start_with(RunOptions::default()).await
+    }
+
+    pub async fn start_with(&self, options: RunOptions) -> Result<Running> {
+        let mut started = Vec::new();
+        for Planned { dataflow, .. } in self.for_every_flow(|flow| self.plan(flow, options)).await? {
+            if dataflow.storage.is_none() {
+                warn(&format!("flow `{}`: {NO_CHECKPOINT}", dataflow.name));
+            }
+            match dataflow.start(self.listeners.clone()).await {
+                Ok(handle) => started.push(handle),
+                Err(error) => return both(Err(error), Running::new(started).stop().await).map(|(running, ())| running),
+            }
+        }
+        Ok(Running::new(started))
+    }
+
+    /// Starts, and then is [`Running::until_signal`]. Logs to standard error unless `tracing` is already set up.
+    pub async fn run(self) -> Result<()> {
+        self.run_with(RunOptions::default()).await
+    }
+
+    pub async fn run_with(self, options: RunOptions) -> Result<()> {
+        log_to_stderr();
+        let signals = Signals::listen()?;
+        self.start_with(options).await?.until(signals).await
+    }
+
+    async fn for_every_flow<'a, T, Work>(&'a self, work: impl Fn(&'a Flow) -> Work) -> Result<Vec<T>>
+    where
+        Work: Future<Output = Result<T>>,
+    {
+        if self.flows.is_empty() {
+            return Err(Error::invalid(format!("pipeline `{}` has no flows", self.name)));
+        }
+        let outcomes = join_all(self.flows.iter().map(work)).await;
+        Error::all(outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).cloned())?;
+        outcomes.into_iter().collect()
+    }
+
+    async fn describe(&self, flow: &Flow) -> Result<String> {
+        let Planned { dataflow, replay_verdict } = match self.plan(flow, RunOptions::default()).await {
+            Ok(planned) => planned,
+            Err(error) => return both(Err(error), self.check_sources(flow).await).map(|(text, ())| text),
+        };
+        dataflow.check().await?;
+        let checkpoint = dataflow.storage.as_ref().map(|folder| format!("checkpoint in {}", folder.display()));
+        let notes = [checkpoint.unwrap_or_else(|| NO_CHECKPOINT.to_owned())].into_iter().chain(replay_verdict);
+        Ok(notes.fold(dataflow.explain(), |text, note| format!("{text}\n  {note}")))
+    }
+
+    /// For a flow that cannot be planned whole. A mistake in its query has been reported already.
+    async fn check_sources(&self, flow: &Flow) -> Result<()> {
+        let stage = self.query(flow).await.and_then(|query| query.into_stage(&SinkTerms::default()));
+        let sources = stage.iter().flat_map(|(stage, _)| Stage::sources(stage));
+        let checks: Vec<_> = sources.map(|(_, source)| source.check()).collect();
+        Error::all(join_all(checks).await.into_iter().filter_map(Result::err)).map_err(|error| flow.blame(error))
+    }
+
+    async fn plan(&self, flow: &Flow, options: RunOptions) -> Result<Planned> {
+        let settings = both(self.checkpoint_folder(flow), check_actor_count("parallelism", flow.parallelism));
+        let (output, dead_letters) = tokio::join!(self.plan_output(flow), self.plan_dead_letters(flow));
+        let assemble = || {
+            let ((storage, parallelism), ((query, sink), dead_letters)) = both(settings, both(output, dead_letters))?;
+            let terms = sink.terms();
+            if terms.delivery == Delivery::ExactlyOnce && storage.is_none() {
+                return Err(Error::invalid(format!(
+                    "sink `{}` delivers exactly once, which needs `storage`",
+                    flow.target
+                ))
+                .with_help("give the pipeline a `storage` folder, or set the sink's `delivery` to `at_least_once`"));
+            }
+            let replay_verdict = query.replay_verdict(&terms);
+            let (stage, routing) = query.into_stage(&terms)?;
+            let (trigger, interval) = flow.schedule(options);
+            let dataflow = Dataflow {
+                pipeline: self.name.clone(),
+                name: flow.name.clone(),
+                stage,
+                routing,
+                sink,
+                dead_letters,
+                on_bad_row: flow.on_bad_row,
+                trigger,
+                interval,
+                parallelism,
+                storage,
+                full_refresh: options.full_refresh,
+                report_interval: self.report_interval,
+                clock: Default::default(),
+            };
+            Ok(Planned { dataflow, replay_verdict })
+        };
+        assemble().map_err(|error| flow.blame(error))
+    }
+
+    async fn query(&self, flow: &Flow) -> Result<Query> {
+        let (schema, mut names) = (flow.stream.schema(), HashSet::new());
+        if let Some(twice) = schema.fields().iter().map(|field| field.name()).find(|&name| !names.insert(name)) {
+            return Err(Error::invalid(format!("two of the columns to write are named `{twice}`"))
+                .with_help("leave one out, or rename it with `AS`"));
+        }
+        plan_query(self.session.state(), flow.stream.output_plan()?, flow.mode).await
+    }
+
+    async fn plan_output(&self, flow: &Flow) -> Result<(Query, Box<dyn SinkPlan>)> {
+        let (query, target) = both(self.query(flow).await, self.target("target", &flow.target))?;
+        let sink = target.plan(&flow.target, query.sink_input()).await?;
+        Ok((query, sink))
+    }
+
+    async fn plan_dead_letters(&self, flow: &Flow) -> Result<Option<Box<dyn SinkPlan>>> {
+        let Some(name) = &flow.dead_letter else { return Ok(None) };
+        let target = self.target("deadLetter", name)?;
+        let refuse = |why: &str| Err(Error::invalid(format!("sink `{name}` {why}")).for_option("deadLetter"));
+        if *name == flow.target {
+            return refuse("cannot take both the flow's rows and its dead letters");
+        }
+        if target.checkpoint_location.is_some() && self.flows.iter().all(|flow| flow.target != *name) {
+            return refuse(&format!("only takes dead letters, so its `{CHECKPOINT_LOCATION}` would have no effect"));
+        }
+        target.plan(name, SinkInput { schema: dead_letter_schema(), kind: RowKind::DeadLetters }).await.map(Some)
+    }
+
+    fn target(&self, option: &str, name: &str) -> Result<&Target> {
+        self.sinks.get(name).ok_or_else(|| {
+            let help = suggest(name, self.sinks.keys().map(String::as_str));
+            Error::invalid(format!("there is no sink named `{name}`")).with_help(help).for_option(option)
+        })
+    }
+}
+
+impl Target {
+    async fn plan(&self, name: &str, input: SinkInput) -> Result<Box<dyn SinkPlan>> {
+        self.sink.plan(&input).await.map_err(|error| error.context(format!("sink `{name}`")))
+    }
+}
+
+impl Flow {
+    /// The trigger and the checkpoint interval of this run.
+    fn schedule(&self, options: RunOptions) -> (Trigger, Option<std::time::Duration>) {
+        match self.trigger {
+            Trigger::RealTime(interval) if options.available_now => (Trigger::AvailableNow, interval.or(self.interval)),
+            Trigger::ProcessingTime(_) if options.available_now => (Trigger::AvailableNow, self.interval),
+            trigger => (trigger, self.interval),
+        }
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.context(format!("flow `{}`", self.name))
+    }
+}
+
+/// For what a user must hear even if the program has set up no logging.
+fn warn(message: &str) {
+    if tracing::dispatcher::has_been_set() { tracing::warn!("{message}") } else { eprintln!("warning: {message}") }
+}
+
+/// Without this, a flow that waits for its database would do so in silence.
+fn log_to_stderr() {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    logger.with_ansi(std::io::stderr().is_terminal()).try_init().ok();
+}

@@ -1,0 +1,167 @@
+//! A pipeline: the sources, views, sinks and flows that run together in one process.
+
+mod flow;
+mod folders;
+mod launch;
+mod running;
+mod signals;
+mod to_table;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::logical_expr::ScalarUDF;
+pub use flow::Flow;
+pub use launch::RunOptions;
+pub use running::Running;
+use swiftwater_connectors::{IntoSink, IntoSource, IntoTable};
+use swiftwater_engine::progress::{Listener, Progress};
+use swiftwater_engine::{Error, Result, Sink};
+
+use crate::dialect::Session;
+use crate::frame::Origin;
+use crate::planner::OutputMode;
+use crate::{Frame, StaticTable, Stream};
+
+const DEFAULT_REPORT_INTERVAL: Duration = Duration::from_secs(5);
+const CHECKPOINT_LOCATION: &str = "checkpointLocation";
+
+/// Gathers what is to run. No row moves before [`run`](Self::run) or [`start`](Self::start).
+pub struct Pipeline {
+    name: String,
+    storage: Option<PathBuf>,
+    session: Arc<Session>,
+    sinks: BTreeMap<String, Target>,
+    flows: Vec<Flow>,
+    listeners: Vec<Arc<dyn Listener>>,
+    report_interval: Duration,
+}
+
+struct Target {
+    sink: Arc<dyn Sink>,
+    checkpoint_location: Option<PathBuf>,
+}
+
+impl Pipeline {
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            storage: None,
+            session: Arc::new(Session::new()),
+            sinks: BTreeMap::new(),
+            flows: Vec::new(),
+            listeners: Vec::new(),
+            report_interval: DEFAULT_REPORT_INTERVAL,
+        }
+    }
+
+    /// The folder for checkpoints, in which each flow has a folder of its own name. Without one, nothing is kept.
+    #[must_use]
+    pub fn storage(mut self, folder: impl AsRef<Path>) -> Self {
+        self.storage = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn flow_names(&self) -> impl Iterator<Item = &str> {
+        self.flows.iter().map(|flow| flow.name.as_str())
+    }
+
+    /// Checks the source's options, and connects to nothing yet.
+    pub fn read_stream(&self, source: impl IntoSource) -> Result<Stream> {
+        Stream::read(self.session.clone(), "source", Origin::Source(source.into_source()?))
+    }
+
+    /// Learns the table's columns. Its rows are read when a flow starts, or when it is collected.
+    pub async fn read(&self, table: impl IntoTable) -> Result<StaticTable> {
+        StaticTable::read(self.session.clone(), "table", Origin::Table(table.into_table().await?))
+    }
+
+    /// Lets SQL call a stream or a table `name`. A stream straight from [`read_stream`](Self::read_stream) also
+    /// takes that name in plans and checkpoints.
+    pub fn create_view<Kind>(&mut self, name: impl AsRef<str>, rows: Frame<Kind>) -> Result<()> {
+        self.session.add_view(name.as_ref(), rows.into_view(name.as_ref())?)
+    }
+
+    /// A query over the views.
+    pub fn sql(&self, query: impl AsRef<str>) -> Result<Stream> {
+        Ok(Stream::new(self.session.clone(), self.session.query(query.as_ref())?))
+    }
+
+    /// A query over views of static tables only.
+    pub fn batch_sql(&self, query: impl AsRef<str>) -> Result<StaticTable> {
+        Ok(StaticTable::new(self.session.clone(), self.session.query(query.as_ref())?))
+    }
+
+    /// Lets SQL text from here on call `function`, in any letter case. See [`udf`](crate::udf).
+    pub fn register_udf(&mut self, function: impl Into<Arc<ScalarUDF>>) -> Result<()> {
+        self.session.add_function(function.into())
+    }
+
+    /// Names a place that flows can write to. Checks its options, and connects to nothing yet.
+    pub fn create_sink(&mut self, name: impl Into<String>, mut sink: impl IntoSink) -> Result<()> {
+        let name = name.into();
+        if self.sinks.contains_key(&name) {
+            return Err(Error::invalid(format!("there is already a sink named `{name}`")));
+        }
+        let checkpoint_location = sink.options_mut().remove(CHECKPOINT_LOCATION).map(PathBuf::from);
+        let in_sink = |error: Error| error.context(format!("sink `{name}`"));
+        let location = checkpoint_location.iter().try_for_each(|path| folders::check_local(CHECKPOINT_LOCATION, path));
+        let sink = both(sink.into_sink(), location).map_err(in_sink)?.0;
+        self.sinks.insert(name, Target { sink, checkpoint_location });
+        Ok(())
+    }
+
+    /// Writes `stream` to the sink `target`. An aggregate writes its group's new row each time that it changes.
+    pub fn update_flow(&mut self, name: impl Into<String>, target: impl Into<String>, stream: Stream) -> &mut Flow {
+        self.flows.push_mut(Flow::new(name.into(), target.into(), stream, OutputMode::Update))
+    }
+
+    /// Writes `stream` to the sink `target`, and refuses a query that would change a row that it has written.
+    pub fn append_flow(&mut self, name: impl Into<String>, target: impl Into<String>, stream: Stream) -> &mut Flow {
+        self.flows.push_mut(Flow::new(name.into(), target.into(), stream, OutputMode::Append))
+    }
+
+    /// Tells `listener` of every flow's start, progress, idleness and end.
+    pub fn add_listener(&mut self, listener: impl Listener + 'static) -> &mut Self {
+        self.listeners.push(Arc::new(listener));
+        self
+    }
+
+    /// Calls `callback` with each progress report of every flow.
+    pub fn on_progress(&mut self, callback: impl Fn(&Progress) + Send + Sync + 'static) -> &mut Self {
+        self.add_listener(OnProgress(callback))
+    }
+
+    /// The time between progress reports. By default 5 seconds.
+    pub fn report_every(&mut self, interval: Duration) -> &mut Self {
+        self.report_interval = interval;
+        self
+    }
+}
+
+/// Both values, or the errors of both.
+fn both<A, B>(first: Result<A>, second: Result<B>) -> Result<(A, B)> {
+    Error::all(first.as_ref().err().into_iter().chain(second.as_ref().err()).cloned())?;
+    Ok((first?, second?))
+}
+
+struct OnProgress<F>(F);
+
+impl<F: Fn(&Progress) + Send + Sync> Listener for OnProgress<F> {
+    fn on_progress(&self, progress: &Progress) {
+        self.0(progress);
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipeline").field("name", &self.name).field("flows", &self.flows).finish_non_exhaustive()
+    }
+}

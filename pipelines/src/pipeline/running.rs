@@ -1,0 +1,60 @@
+//! A pipeline's flows, once started.
+
+use futures::future::{join_all, try_join_all};
+use swiftwater_engine::{Error, FlowHandle, Result};
+
+use super::signals::Signals;
+
+/// Watches and stops the flows together. Dropping it leaves them running.
+#[derive(Clone, Debug)]
+#[must_use = "without this, nothing hears of a flow's failure or stops it cleanly"]
+pub struct Running {
+    flows: Vec<FlowHandle>,
+}
+
+impl Running {
+    pub(super) fn new(flows: Vec<FlowHandle>) -> Self {
+        Self { flows }
+    }
+
+    /// In the order in which they were added.
+    pub fn flows(&self) -> &[FlowHandle] {
+        &self.flows
+    }
+
+    pub fn flow(&self, name: &str) -> Option<&FlowHandle> {
+        self.flows.iter().find(|flow| flow.name() == name)
+    }
+
+    /// Stops every flow with a last checkpoint. Gives the error of each that failed, now or earlier.
+    pub async fn stop(&self) -> Result<()> {
+        Error::all(join_all(self.flows.iter().map(FlowHandle::stop)).await.into_iter().filter_map(Result::err))
+    }
+
+    /// Waits until every flow has written and checkpointed all that its sources hold now.
+    pub async fn process_all_available(&self) -> Result<()> {
+        try_join_all(self.flows.iter().map(FlowHandle::process_all_available)).await.map(drop)
+    }
+
+    /// Waits until every flow has ended. If one fails, stops the others, so that half a pipeline never runs unnoticed.
+    pub async fn await_termination(&self) -> Result<()> {
+        self.stop_after(std::future::pending()).await
+    }
+
+    /// The same, but SIGINT or SIGTERM stops the flows too. A second signal ends the process at once.
+    pub async fn until_signal(&self) -> Result<()> {
+        self.until(Signals::listen()?).await
+    }
+
+    pub(super) async fn until(&self, signals: Signals) -> Result<()> {
+        self.stop_after(signals.first()).await
+    }
+
+    async fn stop_after(&self, request: impl Future<Output = ()>) -> Result<()> {
+        tokio::select! {
+            _ = try_join_all(self.flows.iter().map(FlowHandle::await_termination)) => {}
+            () = request => {}
+        }
+        self.stop().await
+    }
+}
