@@ -3,14 +3,26 @@
 //! Each is an [`OperatorPlan`](swiftwater_engine::OperatorPlan) made from DataFusion expressions that were compiled
 //! once. None builds a DataFusion plan for a batch.
 
+mod aggregate;
+mod distinct;
 mod error;
 mod filter;
 pub mod functions;
 mod isolate;
+mod join;
 mod project;
 mod stateless;
+pub mod udf;
+mod unnest;
 
+pub use aggregate::{Aggregate, AggregateCall, AggregateOutput};
+pub use distinct::Distinct;
 pub use error::{from_datafusion, into_datafusion};
 pub use filter::{Filter, Unwanted};
+pub use join::{BroadcastJoin, JoinKind, JoinRules, PairCondition, TableSide};
 pub use project::Project;
 pub use stateless::{Stateless, Transform};
+pub use unnest::{Unnest, Unnested};
+
+/// The most rows in a batch from an operator that makes many rows of one.
+const MAX_OUTPUT_ROWS: usize = 8192;

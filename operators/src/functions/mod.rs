@@ -2,6 +2,8 @@
 
 mod arithmetic;
 mod clock;
+mod sum;
 
 pub use arithmetic::{checked_arithmetic, plain_arithmetic};
 pub use clock::{is_clock, moving_clock};
+pub use sum::{checked_sum, is_checked_sum};

@@ -6,6 +6,7 @@
 //! 3. [`lower`] has one file for each kind of node. Each adds steps to a [`Stream`](stream::Stream), or refuses.
 //! 4. A [`Query`] fits the result to its sink.
 
+mod lineage;
 mod lower;
 mod optimize;
 mod providers;
@@ -14,6 +15,7 @@ mod replay;
 mod rewrite;
 mod spelling;
 mod stream;
+mod walk;
 
 pub use providers::{stream_provider, table_provider};
 pub use query::{OutputMode, Query, plan_query};

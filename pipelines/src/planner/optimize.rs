@@ -14,7 +14,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 
-use super::providers::{for_each_node, reads_stream};
+use super::providers::reads_stream;
+use super::walk::for_each_node;
 
 const RULES: [&str; 12] = [
     "rewrite_set_comparison",

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, plan_err};
 use datafusion::datasource::{MemTable, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
@@ -15,6 +14,7 @@ use swiftwater_engine::{Source, Table};
 use swiftwater_operators::into_datafusion;
 
 use super::optimize::Sealed;
+use super::walk::for_each_node;
 
 /// `name` finds the source's positions in a checkpoint.
 pub fn stream_provider(name: impl Into<String>, source: Arc<dyn Source>) -> Arc<dyn TableProvider> {
@@ -56,15 +56,6 @@ impl Input {
 
 pub fn reads_stream(plan: &LogicalPlan) -> bool {
     Input::all_in(plan).iter().any(|input| matches!(input.rows, Rows::Stream(_)))
-}
-
-/// Visits subqueries too.
-pub fn for_each_node(plan: &LogicalPlan, visit: &mut dyn FnMut(&LogicalPlan)) {
-    let walk = plan.apply_with_subqueries(|node| {
-        visit(node);
-        Ok(TreeNodeRecursion::Continue)
-    });
-    debug_assert!(walk.is_ok(), "only the visitor could fail");
 }
 
 impl fmt::Debug for Input {

@@ -76,7 +76,7 @@ impl Query {
                 if let Some(&column) = changing.filter(|_| updates.fans_out) {
                     let name = stream.schema.field(column).name();
                     return Err(Error::invalid(format!(
-                        "the sink's key holds `{name}`, which changes as rows are aggregated, so joined rows that \
+                        "the sink's key holds `{name}`, which can change within a group, so joined rows that \
                          leave the result could not be deleted"
                     ))
                     .with_help("key the sink by the grouping columns"));

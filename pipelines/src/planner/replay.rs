@@ -3,14 +3,36 @@
 //! After a crash, a flow goes back to its checkpoint and writes some rows a second time. They may interleave
 //! differently, and the clock has moved on.
 
+use datafusion::logical_expr::{Expr, Volatility};
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use swiftwater_engine::{Delivery, SinkTerms};
+use swiftwater_operators::functions::is_clock;
 
 use super::stream::Stream;
+use super::walk::any_part;
+
+/// Aggregates whose result is the same in any order of rows.
+const ORDER_FREE: [&str; 11] = [
+    "count",
+    "min",
+    "max",
+    "median",
+    "percentile_cont",
+    "approx_distinct",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bool_and",
+    "bool_or",
+];
+/// How the names start of those for which that is so until floating-point numbers are rounded.
+const ARITHMETIC: [&str; 7] = ["sum", "avg", "var", "stddev", "covar", "corr", "regr_"];
 
 /// What the lowerings found.
 #[derive(Default)]
 pub struct Replay {
     doubts: Vec<String>,
+    /// Each completes "a replay ends at the same table, ...".
     provisos: Vec<String>,
 }
 
@@ -20,9 +42,30 @@ impl Replay {
         add(&mut self.doubts, reason);
     }
 
-    /// Completes "a replay ends at the same table, ...".
-    pub fn proviso(&mut self, condition: String) {
-        add(&mut self.provisos, condition);
+    pub fn note_functions(&mut self, expr: &Expr) {
+        any_part(expr, |part| {
+            if let Expr::ScalarFunction(call) = part
+                && call.func.signature().volatility != Volatility::Immutable
+            {
+                let habit = if is_clock(&call.func) { "reads the clock" } else { "may give another value each time" };
+                self.doubt(format!("{}() {habit}", call.name()));
+            }
+            false
+        });
+    }
+
+    pub fn note_aggregate(&mut self, aggregate: &AggregateFunctionExpr) {
+        let name = aggregate.fun().name();
+        let is_arithmetic = ARITHMETIC.iter().any(|family| name.starts_with(family));
+        if is_arithmetic || ORDER_FREE.contains(&name) {
+            if is_arithmetic && aggregate.field().data_type().is_floating() {
+                add(&mut self.provisos, "apart from floating-point rounding".to_owned());
+            }
+        } else if aggregate.order_bys().is_empty() || aggregate.fun().supports_within_group_clause() {
+            self.doubt(format!("{name}() depends on the order of rows"));
+        } else {
+            add(&mut self.provisos, format!("provided that no rows tie in the ORDER BY of {name}()"));
+        }
     }
 
     pub fn verdict(&self, stream: &Stream, terms: &SinkTerms) -> Option<String> {

@@ -10,7 +10,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
-use swiftwater_operators::functions::{checked_arithmetic, moving_clock};
+use swiftwater_operators::functions::{checked_arithmetic, checked_sum, moving_clock};
 
 /// Adds what the planner needs to a session. It holds for batch queries too, so they agree with flows.
 pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
@@ -30,7 +30,7 @@ impl AnalyzerRule for NoOverflow {
     }
 
     fn analyze(&self, plan: LogicalPlan, _options: &ConfigOptions) -> Result<LogicalPlan> {
-        replace_expressions(plan, checked_arithmetic)
+        replace_expressions(plan, |expr, schema| checked_arithmetic(expr, schema).or_else(|| checked_sum(expr, schema)))
     }
 }
 

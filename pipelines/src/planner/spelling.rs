@@ -61,7 +61,8 @@ impl Speller<'_> {
         }
     }
 
-    fn operand(&self, expr: &Expr) -> String {
+    /// In brackets where it would otherwise bind to its neighbours.
+    pub fn operand(&self, expr: &Expr) -> String {
         let text = self.spell(expr);
         if matches!(plain_arithmetic(expr).as_ref().unwrap_or(expr), Expr::BinaryExpr(_)) {
             format!("({text})")

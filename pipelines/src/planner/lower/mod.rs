@@ -1,24 +1,26 @@
 //! From logical nodes to steps. Each kind of node has a file, and a line in [`Lowering::lower`].
 
+mod aggregate;
+mod distinct;
 mod filter;
+mod join;
 mod project;
 mod refusals;
 mod repartition;
 mod scan;
 mod union;
+mod unnest;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use swiftwater_engine::Result;
-use swiftwater_operators::functions::is_clock;
-use swiftwater_operators::{Unwanted, from_datafusion, into_datafusion};
+use swiftwater_operators::{Unwanted, from_datafusion};
 
 use super::optimize::{Sealed, optimize};
 use super::replay::Replay;
@@ -51,6 +53,10 @@ impl<'a> Lowering<'a> {
             LogicalPlan::SubqueryAlias(node) => self.lower(&node.input),
             LogicalPlan::Projection(node) => project::lower(self, node),
             LogicalPlan::Filter(node) => filter::lower(self, node),
+            LogicalPlan::Unnest(node) => unnest::lower(self, node),
+            LogicalPlan::Join(node) => join::lower(self, node),
+            LogicalPlan::Aggregate(node) => aggregate::lower(self, node),
+            LogicalPlan::Distinct(Distinct::All(input)) => distinct::lower(self, input),
             LogicalPlan::Union(node) => union::lower(self, node),
             LogicalPlan::Repartition(node) => repartition::lower(self, node),
             other => Err(refusals::of_node(other)),
@@ -58,28 +64,19 @@ impl<'a> Lowering<'a> {
     }
 
     fn compile(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-        self.inspect(expr)?;
+        refusals::check_expression(expr)?;
+        self.replay.note_functions(expr);
         create_physical_expr(expr, schema, self.session.execution_props(), &PhysicalPlanningContext::default())
             .map_err(from_datafusion)
     }
 
-    /// Notes what could differ in a replay, and refuses what cannot be computed from one row.
-    fn inspect(&mut self, expr: &Expr) -> Result<()> {
-        let walk = expr.apply(|part| {
-            refusals::check_expression(part).map_err(into_datafusion)?;
-            if let Expr::ScalarFunction(call) = part
-                && call.func.signature().volatility != Volatility::Immutable
-            {
-                let habit = if is_clock(&call.func) { "reads the clock" } else { "may give another value each time" };
-                self.replay.doubt(format!("{}() {habit}", call.name()));
-            }
-            Ok(TreeNodeRecursion::Continue)
-        });
-        walk.map(drop).map_err(from_datafusion)
-    }
-
     fn unwanted(&self, stream: &Stream) -> Unwanted {
         if stream.updates.is_some() { self.unwanted_updates } else { Unwanted::Drop }
+    }
+
+    /// A stateful step asks once its input has been lowered.
+    fn state_name(&mut self, kind: &str) -> String {
+        format!("{kind}-{}", self.next_use(kind))
     }
 
     /// Counts from 1, in the order of the query's text.

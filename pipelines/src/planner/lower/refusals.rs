@@ -7,8 +7,10 @@ use swiftwater_engine::state::Keys;
 use swiftwater_engine::{Error, Result};
 use swiftwater_operators::from_datafusion;
 
-use crate::planner::providers::{for_each_node, reads_stream};
+use crate::planner::providers::reads_stream;
 use crate::planner::spelling::spell;
+use crate::planner::stream::Stream;
+use crate::planner::walk::{any_part, for_each_node};
 
 pub fn of_node(node: &LogicalPlan) -> Error {
     let (reason, help) = match node {
@@ -47,13 +49,23 @@ pub fn check_subqueries(plan: &LogicalPlan) -> Result<()> {
 
 /// The optimizer turns subqueries into joins. One that is still there is of a kind that it cannot turn.
 pub fn check_expression(expr: &Expr) -> Result<()> {
-    match expr {
-        Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_) => {
-            Err(Error::invalid("this subquery cannot run on a stream, because it cannot be turned into a join")
-                .with_help("put IN and EXISTS in a WHERE clause, or write a LEFT JOIN"))
-        }
-        _ => Ok(()),
+    use Expr::{Exists, InSubquery, ScalarSubquery, SetComparison};
+    if any_part(expr, |part| matches!(part, Exists(_) | InSubquery(_) | ScalarSubquery(_) | SetComparison(_))) {
+        return Err(Error::invalid("this subquery cannot run on a stream, because it cannot be turned into a join")
+            .with_help("put IN and EXISTS in a WHERE clause, or write a LEFT JOIN"));
     }
+    Ok(())
+}
+
+/// `step` keeps state, and cannot take a row back out of it.
+pub fn check_appends(input: &Stream, step: &str) -> Result<()> {
+    if input.updates.is_some() {
+        return Err(Error::invalid(format!(
+            "{step} cannot follow an aggregate, because it would take each update of a group for a new row"
+        ))
+        .with_help("write it as one aggregate of the original rows"));
+    }
+    Ok(())
 }
 
 pub fn check_key(key: &Expr, schema: &DFSchema) -> Result<()> {

@@ -1,0 +1,154 @@
+//! Any aggregate at all, through one DataFusion [`Accumulator`] for each key.
+//!
+//! A batch query asks an accumulator for its answer once, at the end, so `state` and `evaluate` are allowed to empty
+//! it. Here it has to go on living after both. It is saved as the arrays of its `state`.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::Accumulator;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use swiftwater_engine::Result;
+use swiftwater_engine::state::{Slot, SlotVec};
+
+use super::column::{Column, Rows};
+use super::saved::{Saved, put_array};
+use crate::from_datafusion;
+use crate::stateless::conform;
+
+/// An aggregate function, and the care that its accumulators need.
+pub struct Recipe {
+    function: Arc<AggregateFunctionExpr>,
+    pub state_types: Vec<DataType>,
+    /// True of all of DataFusion's own.
+    survives_evaluation: bool,
+    /// The function expects its rows sorted, but merges sorted states in any order.
+    merges_each_row: bool,
+    /// The function may keep what it is given, and a slice would keep its whole batch alive.
+    keeps_rows: bool,
+}
+
+impl Recipe {
+    pub fn new(function: Arc<AggregateFunctionExpr>, is_built_in: bool) -> DataFusionResult<Self> {
+        let state_types: Vec<_> = function.state_fields()?.iter().map(|field| field.data_type().clone()).collect();
+        let needs_order = !function.order_bys().is_empty() && function.order_sensitivity().hard_requires();
+        let recipe = Self {
+            survives_evaluation: is_built_in,
+            merges_each_row: needs_order && !function.fun().supports_within_group_clause(),
+            keeps_rows: state_types.iter().any(DataType::is_nested),
+            function,
+            state_types,
+        };
+        // Finds wrong arguments now, rather than at the first row.
+        recipe.function.create_accumulator()?;
+        Ok(recipe)
+    }
+
+    fn add(&self, accumulator: &mut dyn Accumulator, arguments: &[ArrayRef], row: usize) -> DataFusionResult<()> {
+        let one = |column: &ArrayRef| match self.keeps_rows {
+            true => take(column, &UInt32Array::from(vec![row as u32]), None),
+            false => Ok(column.slice(row, 1)),
+        };
+        let row = arguments.iter().map(one).collect::<Result<Vec<_>, _>>()?;
+        if !self.merges_each_row {
+            return accumulator.update_batch(&row);
+        }
+        let mut alone = self.function.create_accumulator()?;
+        alone.update_batch(&row)?;
+        accumulator.merge_batch(&arrays(alone.state()?)?)
+    }
+
+    fn result(&self, accumulator: &mut Box<dyn Accumulator>) -> DataFusionResult<ScalarValue> {
+        if self.survives_evaluation {
+            return accumulator.evaluate();
+        }
+        self.rebuild(&self.state(accumulator)?)?.evaluate()
+    }
+
+    /// Rebuilds the accumulator only if asking emptied it, because merging may round differently.
+    fn state(&self, accumulator: &mut Box<dyn Accumulator>) -> DataFusionResult<Vec<ArrayRef>> {
+        let state = accumulator.state()?;
+        let is_intact = accumulator.state().is_ok_and(|again| again == state);
+        let state = arrays(state)?;
+        if !is_intact {
+            *accumulator = self.rebuild(&state)?;
+        }
+        Ok(state)
+    }
+
+    fn rebuild(&self, state: &[ArrayRef]) -> DataFusionResult<Box<dyn Accumulator>> {
+        let mut accumulator = self.function.create_accumulator()?;
+        accumulator.merge_batch(state)?;
+        Ok(accumulator)
+    }
+}
+
+fn arrays(state: Vec<ScalarValue>) -> DataFusionResult<Vec<ArrayRef>> {
+    state.into_iter().map(|value| value.compacted().to_array()).collect()
+}
+
+pub struct Accumulated {
+    recipe: Arc<Recipe>,
+    accumulators: SlotVec<Box<dyn Accumulator>>,
+    /// As of the last save, since measuring an accumulator can visit all that it holds.
+    sizes: SlotVec<usize>,
+    total_size: usize,
+}
+
+impl Accumulated {
+    pub fn new(recipe: Arc<Recipe>) -> Self {
+        Self { recipe, accumulators: SlotVec::default(), sizes: SlotVec::default(), total_size: 0 }
+    }
+
+    fn measure(&mut self, slot: Slot) {
+        let size = self.accumulators[slot].size();
+        self.total_size = self.total_size + size - std::mem::replace(&mut self.sizes[slot], size);
+    }
+}
+
+impl Column for Accumulated {
+    fn update(&mut self, rows: Rows) -> Result<ArrayRef> {
+        let results = rows.slots.iter().enumerate().map(|(row, &slot)| {
+            if rows.selected.as_ref().is_none_or(|selected| selected.value(row)) {
+                self.recipe.add(&mut *self.accumulators[slot], rows.arguments, row)?;
+            }
+            self.recipe.result(&mut self.accumulators[slot])
+        });
+        results.collect::<DataFusionResult<Vec<_>>>().and_then(ScalarValue::iter_to_array).map_err(from_datafusion)
+    }
+
+    /// An accumulator cannot go back, so it is updated only once every other column has taken the rows.
+    fn undo(&mut self) {}
+
+    fn push_empty(&mut self) -> Result<()> {
+        self.accumulators.push(self.recipe.function.create_accumulator().map_err(from_datafusion)?);
+        self.sizes.push(0);
+        self.measure(self.sizes.len() as Slot - 1);
+        Ok(())
+    }
+
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
+        let state = self.recipe.state(&mut self.accumulators[slot]).map_err(from_datafusion)?;
+        for (array, data_type) in state.into_iter().zip(&self.recipe.state_types) {
+            put_array(out, &conform(array, data_type)?.to_data());
+        }
+        self.measure(slot);
+        Ok(())
+    }
+
+    fn load(&mut self, slot: Slot, saved: &mut Saved) -> Result<()> {
+        let state =
+            self.recipe.state_types.iter().map(|data_type| saved.array(data_type)).collect::<Result<Vec<_>>>()?;
+        self.accumulators[slot].merge_batch(&state).map_err(from_datafusion)?;
+        self.measure(slot);
+        Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        self.accumulators.bytes() + self.sizes.bytes() + self.total_size
+    }
+}

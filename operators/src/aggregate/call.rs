@@ -1,0 +1,94 @@
+//! One aggregate of a query, and the kind of column that keeps its state.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::datatypes::{DataType, Schema};
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::Literal;
+use swiftwater_engine::Result;
+use swiftwater_engine::state::{Keys, Slot};
+
+use super::accumulated::{Accumulated, Recipe};
+use super::column::{Column, Rows};
+use super::running::typed_column;
+use super::unique::Unique;
+use crate::from_datafusion;
+use crate::functions::is_checked_sum;
+use crate::stateless::{evaluate, holds};
+
+pub struct AggregateCall {
+    function: Arc<AggregateFunctionExpr>,
+    /// The function's own, then what it orders by.
+    arguments: Vec<Arc<dyn PhysicalExpr>>,
+    argument_types: Vec<DataType>,
+    filter: Option<Arc<dyn PhysicalExpr>>,
+    /// Absent when there is a typed column.
+    recipe: Option<Arc<Recipe>>,
+}
+
+impl AggregateCall {
+    /// The arguments and the filter are columns of `input` or constants, so they cannot fail.
+    pub fn new(
+        function: Arc<AggregateFunctionExpr>,
+        filter: Option<Arc<dyn PhysicalExpr>>,
+        input: &Schema,
+    ) -> Result<Self> {
+        let arguments = function.expressions();
+        let argument_types = types_of(&arguments, input)?;
+        let mut call = Self { function: function.clone(), arguments, argument_types, filter, recipe: None };
+        let is_built_in = is_checked_sum(function.fun())
+            || all_default_aggregate_functions().iter().any(|known| **known == *function.fun());
+        if !is_built_in || call.typed_column().is_none() {
+            call.arguments.extend(function.order_bys().iter().map(|sort| sort.expr.clone()));
+            call.recipe = Some(Arc::new(Recipe::new(function, is_built_in).map_err(from_datafusion)?));
+        } else if function.fun().name() == "count" && !function.is_distinct() {
+            // `count(*)` is `count(1)`, and needs no column of ones.
+            call.arguments
+                .retain(|argument| argument.downcast_ref::<Literal>().is_none_or(|literal| literal.value().is_null()));
+            call.argument_types.clear();
+        }
+        Ok(call)
+    }
+
+    /// Every type on which the meaning of the saved bytes depends.
+    pub fn saved_types(&self) -> impl Iterator<Item = &DataType> {
+        self.argument_types.iter().chain(self.recipe.iter().flat_map(|recipe| &recipe.state_types))
+    }
+
+    pub(super) fn can_undo(&self) -> bool {
+        self.recipe.is_none()
+    }
+
+    pub(super) fn new_column(&self) -> Box<dyn Column> {
+        match &self.recipe {
+            Some(recipe) => Box::new(Accumulated::new(recipe.clone())),
+            None => self.typed_column().expect("a call with no recipe has a typed column"),
+        }
+    }
+
+    fn typed_column(&self) -> Option<Box<dyn Column>> {
+        let name = self.function.fun().name();
+        let column = typed_column(name, self.argument_types.first(), self.function.field().data_type())?;
+        if !self.function.is_distinct() || matches!(name, "min" | "max") {
+            return Some(column);
+        }
+        let no_rows: Vec<_> = self.argument_types.iter().map(new_empty_array).collect();
+        Keys::encode(&no_rows, 0).ok().map(|_| Box::new(Unique::new(column)) as _)
+    }
+
+    pub(super) fn update(&self, column: &mut dyn Column, slots: &[Slot], rows: &RecordBatch) -> Result<ArrayRef> {
+        let arguments =
+            self.arguments.iter().map(|argument| evaluate(&**argument, rows)).collect::<Result<Vec<_>>>()?;
+        let selected = self.filter.as_ref().map(|filter| holds(&**filter, rows)).transpose()?;
+        column
+            .update(Rows { slots, arguments: &arguments, selected })
+            .map_err(|error| error.context(format!("computing `{}`", self.function.name())))
+    }
+}
+
+fn types_of(arguments: &[Arc<dyn PhysicalExpr>], input: &Schema) -> Result<Vec<DataType>> {
+    arguments.iter().map(|argument| argument.data_type(input).map_err(from_datafusion)).collect()
+}

@@ -1,0 +1,189 @@
+//! A join between a stream and tables, which is also what `IN`, `EXISTS` and scalar subqueries become.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::common::{DFSchema, JoinType, NullEquality};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, Operator, binary_expr, lit};
+use swiftwater_engine::time::format_duration;
+use swiftwater_engine::{Error, Result};
+use swiftwater_operators::functions::is_clock;
+use swiftwater_operators::{BroadcastJoin, JoinKind, JoinRules, PairCondition, TableSide, Unwanted, from_datafusion};
+
+use super::{Lowering, refusals};
+use crate::planner::providers::{Input, Rows, reads_stream};
+use crate::planner::spelling::spell;
+use crate::planner::stream::{Derivation, Stream, row_schema};
+use crate::planner::walk::{any_part, for_each_node};
+
+pub fn lower(lowering: &mut Lowering, node: &Join) -> Result<Stream> {
+    let sides = Sides::of(node)?;
+    let (kind, input) = (sides.kind()?, sides.stream.schema());
+    let mut stream = lowering.lower(sides.stream)?;
+    let table = table_side(lowering, &sides)?;
+
+    let mut tests = sides.keys.iter().map(|(key, _)| key).chain(&sides.condition);
+    let steady = table.refresh_interval.is_none() && tests.all(|test| stream.is_steady(test, input));
+    // A group that never matches has nothing to delete, and no table columns to say what.
+    let unwanted = if steady && kind == JoinKind::Inner { Unwanted::Drop } else { lowering.unwanted(&stream) };
+    let rules = JoinRules {
+        kind,
+        keys: sides.keys.iter().map(|(key, _)| lowering.compile(key, input)).collect::<Result<_>>()?,
+        condition: sides.condition.as_ref().map(|condition| pair_condition(lowering, condition, &sides)).transpose()?,
+        unwanted,
+        table_first: sides.table_first,
+        schema: row_schema(&node.schema),
+    };
+
+    let given = (0..input.fields().len()).map(Derivation::Copy);
+    let found = (input.fields().len()..node.schema.fields().len()).map(|_| Derivation::Computed { steady });
+    let adds_columns = matches!(kind, JoinKind::Inner | JoinKind::Outer);
+    let derivations: Vec<_> =
+        if sides.table_first && adds_columns { found.chain(given).collect() } else { given.chain(found).collect() };
+    if adds_columns && !sides.is_scalar_subquery() && sides.table.max_rows().is_none_or(|rows| rows > 1) {
+        stream = stream.fan_out();
+    }
+    let (description, schema) = (sides.describe(kind, table.refresh_interval), rules.schema.clone());
+    Ok(stream.then(BroadcastJoin { description, table: Arc::new(table), rules }).reshape(schema, &derivations))
+}
+
+/// A join as the stream sees it.
+struct Sides<'a> {
+    node: &'a Join,
+    stream: &'a LogicalPlan,
+    table: &'a LogicalPlan,
+    table_first: bool,
+    /// The stream's half, then the table's.
+    keys: Vec<(Expr, Expr)>,
+    condition: Option<Expr>,
+}
+
+impl<'a> Sides<'a> {
+    fn of(node: &'a Join) -> Result<Self> {
+        let table_first = reads_stream(&node.right);
+        if table_first && reads_stream(&node.left) {
+            return Err(Error::invalid(
+                "a join of two streams is not supported, because both would have to be kept for ever",
+            )
+            .with_help("read one side as a table, with `refreshInterval` if it changes"));
+        }
+        let (stream, table) = if table_first { (&node.right, &node.left) } else { (&node.left, &node.right) };
+        let pairs =
+            node.on.iter().cloned().map(|(left, right)| if table_first { (right, left) } else { (left, right) });
+        // A key that moves with the clock cannot go into a hash table.
+        let (moving, keys): (Vec<_>, Vec<_>) = pairs.partition(|(_, of_table)| of_table.is_volatile());
+        let equals =
+            if node.null_equality == NullEquality::NullEqualsNull { Operator::IsNotDistinctFrom } else { Operator::Eq };
+        let moving = moving.into_iter().map(|(left, right)| binary_expr(left, equals, right));
+        let condition = conjunction(moving.chain(node.filter.clone().filter(|filter| *filter != lit(true))));
+        Ok(Self { node, stream, table, table_first, keys, condition })
+    }
+
+    fn kind(&self) -> Result<JoinKind> {
+        Ok(match if self.table_first { self.node.join_type.swap() } else { self.node.join_type } {
+            JoinType::Inner => JoinKind::Inner,
+            JoinType::Left => JoinKind::Outer,
+            JoinType::LeftSemi => JoinKind::Semi,
+            JoinType::LeftMark => JoinKind::Mark,
+            JoinType::LeftAnti if !self.node.null_aware => JoinKind::Anti,
+            JoinType::LeftAnti if self.keys.len() == 1 && self.condition.is_none() => JoinKind::NotIn,
+            JoinType::LeftAnti => {
+                return Err(Error::invalid("NOT IN is not supported with a subquery that refers to the stream")
+                    .with_help("write it with NOT EXISTS"));
+            }
+            _ => {
+                return Err(Error::invalid(format!(
+                    "this {} join keeps or drops the table's rows by whether any stream row matches, and that is never final",
+                    self.node.join_type.to_string().to_uppercase()
+                ))
+                .with_help("use an inner join, or put the stream on the side that is kept"));
+            }
+        })
+    }
+
+    /// Only its alias tells that the optimizer made the table's side from a scalar subquery.
+    fn is_scalar_subquery(&self) -> bool {
+        self.table.schema().iter().any(|(alias, _)| alias.is_some_and(|alias| alias.table().starts_with("__scalar_sq")))
+    }
+
+    fn describe(&self, kind: JoinKind, refresh_interval: Option<Duration>) -> String {
+        let mut text = match kind {
+            JoinKind::Inner => "join",
+            JoinKind::Outer => "left join",
+            JoinKind::Semi | JoinKind::Mark => "semi join",
+            JoinKind::Anti | JoinKind::NotIn => "anti join",
+        }
+        .to_owned();
+        let tables: Vec<_> = Input::all_in(self.table).into_iter().map(|input| input.name).collect();
+        text += &format!(" broadcast {}", if tables.is_empty() { "values".to_owned() } else { tables.join(", ") });
+        let keys = self.keys.iter().map(|(left, right)| left.clone().eq(right.clone()));
+        text.extend(
+            keys.chain(self.condition.clone())
+                .zip(0..)
+                .map(|(test, nth)| format!(" {} {}", if nth == 0 { "on" } else { "and" }, spell(&test))),
+        );
+        text.extend(refresh_interval.map(|interval| format!(", reloaded every {}", format_duration(interval))));
+        text
+    }
+}
+
+fn table_side(lowering: &mut Lowering, sides: &Sides) -> Result<TableSide> {
+    let schema = sides.table.schema();
+    let refreshing = Input::all_in(sides.table).into_iter().filter_map(|input| match input.rows {
+        Rows::Table(table) => Some((table.refresh_interval()?, input.name)),
+        Rows::Stream(_) => None,
+    });
+    let soonest = refreshing.min();
+    let mut exprs = Vec::new();
+    for_each_node(sides.table, &mut |node| exprs.extend(node.expressions()));
+    exprs.iter().for_each(|expr| lowering.replay.note_functions(expr));
+    let reads_clock =
+        |expr: &Expr| any_part(expr, |part| matches!(part, Expr::ScalarFunction(call) if is_clock(&call.func)));
+    match &soonest {
+        Some((_, name)) => lowering.replay.doubt(format!("table `{name}` is reloaded while the flow runs")),
+        None if exprs.iter().any(reads_clock) => {
+            return Err(Error::invalid(
+                "a query over tables reads the clock, which would stand still once they are loaded",
+            )
+            .with_help(
+                "move the test to the ON or WHERE of a join with the stream, or give the table a `refreshInterval`",
+            ));
+        }
+        None => {}
+    }
+    sides.keys.iter().try_for_each(|(_, key)| refusals::check_key(key, schema))?;
+    Ok(TableSide {
+        session: lowering.session.clone(),
+        plan: sides.table.clone(),
+        keys: sides.keys.iter().map(|(_, key)| lowering.compile(key, schema)).collect::<Result<_>>()?,
+        nulls_match: sides.node.null_equality == NullEquality::NullEqualsNull,
+        is_scalar: sides.is_scalar_subquery() && sides.keys.is_empty() && sides.condition.is_none(),
+        refresh_interval: soonest.map(|(interval, _)| interval),
+    })
+}
+
+/// Compiles the condition against just the columns that it uses, so that no others are copied for each candidate.
+fn pair_condition(lowering: &mut Lowering, condition: &Expr, sides: &Sides) -> Result<PairCondition> {
+    let mut fields = Vec::new();
+    let mut used_of = |schema: &DFSchema| {
+        let mut used: Vec<_> =
+            condition.column_refs().into_iter().filter_map(|column| schema.maybe_index_of_column(column)).collect();
+        used.sort_unstable();
+        used.dedup();
+        fields.extend(
+            used.iter()
+                .map(|&column| schema.qualified_field(column))
+                .map(|(alias, field)| (alias.cloned(), field.clone())),
+        );
+        used
+    };
+    let (stream_columns, table_columns) = (used_of(sides.stream.schema()), used_of(sides.table.schema()));
+    let schema = DFSchema::new_with_metadata(fields, Default::default()).map_err(from_datafusion)?;
+    Ok(PairCondition {
+        expr: lowering.compile(condition, &schema)?,
+        stream_columns,
+        table_columns,
+        schema: row_schema(&schema),
+    })
+}
