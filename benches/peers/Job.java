@@ -1,13 +1,14 @@
 import java.util.Objects;
 
 /** What a peer is to do. The places come from the same variables as in the pipeline files of examples/. */
-public record Job(String workload, int parallelism, long lingerMs, String brokers, String in, String out, String storage) {
+public record Job(
+    String workload, boolean drains, int parallelism, long lingerMs, String brokers, String in, String out, String storage) {
   /** The batch size of every peer's producer. */
   public static final String BATCH_BYTES = "262144";
 
-  /** The arguments are WORKLOAD PARALLELISM LINGER_MS. */
+  /** The arguments are WORKLOAD drain|latency PARALLELISM LINGER_MS. */
   public static Job of(String[] args) {
-    return new Job(args[0], Integer.parseInt(args[1]), Long.parseLong(args[2]),
+    return new Job(args[0], args[1].equals("drain"), Integer.parseInt(args[2]), Long.parseLong(args[3]),
         variable("BROKERS"), variable("IN"), variable("OUT"), variable("STORAGE"));
   }
 

@@ -11,7 +11,7 @@ import org.apache.spark.sql.streaming.Trigger;
 
 /** Spark Structured Streaming: in real-time mode to Kafka, and in micro-batches to PostgreSQL. */
 public class SparkPeer {
-  /** One payment for each user. A larger micro-batch would take longer and upsert no more rows. */
+  /** One payment for each user. In a drain, a larger micro-batch would take longer and upsert no more rows. */
   private static final int MICRO_BATCH_ROWS = 100_000;
 
   public static void main(String[] args) throws Exception {
@@ -60,7 +60,9 @@ public class SparkPeer {
         .getOrCreate();
     Upserts upserts = new Upserts(Job.databaseUrl(), job.out());
     VoidFunction2<Dataset<Row>, Long> write = (batch, id) -> batch.foreachPartition(upserts);
-    return totals(source(job, spark).option("maxOffsetsPerTrigger", MICRO_BATCH_ROWS).load()).writeStream().foreachBatch(write);
+    DataStreamReader source = source(job, spark);
+    if (job.drains()) source = source.option("maxOffsetsPerTrigger", MICRO_BATCH_ROWS);
+    return totals(source.load()).writeStream().foreachBatch(write);
   }
 
   private static DataStreamReader source(Job job, SparkSession spark) {

@@ -71,10 +71,10 @@ impl Places<'_> {
 
 /// Swiftwater runs on its defaults. The others get the best settings found for the test.
 pub fn command(run: &Run, places: &Places<'_>, swiftwater: Option<&Path>) -> Result<Command> {
-    let (parallelism, linger_ms) = match run.pace {
-        Pace::Drain { .. } => ("2", "100"),
-        Pace::Steady { rate: ..50_000, .. } => ("1", "0"),
-        Pace::Steady { .. } => ("1", "1"),
+    let (test, parallelism, linger_ms) = match run.pace {
+        Pace::Drain { .. } => ("drain", "2", "100"),
+        Pace::Steady { rate: ..50_000, .. } => ("latency", "1", "0"),
+        Pace::Steady { .. } => ("latency", "1", "1"),
     };
     let harness = std::env::current_exe()?;
     let mut command = Command::new(&harness);
@@ -98,7 +98,7 @@ pub fn command(run: &Run, places: &Places<'_>, swiftwater: Option<&Path>) -> Res
         }
         Engine::Spark | Engine::Flink | Engine::Streams => {
             command = peers();
-            command.args([&run.engine.to_string(), run.workload.name, parallelism, linger_ms]);
+            command.args([&run.engine.to_string(), run.workload.name, test, parallelism, linger_ms]);
         }
     }
     // What a killed JVM leaves in its temporary folder goes with the run's.

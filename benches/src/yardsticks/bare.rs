@@ -63,18 +63,16 @@ impl Bare {
     }
 }
 
-/// Goes round its own range of users in key order, which is the kindest order for the index.
+/// Takes its own users' payments in the order in which Kafka would give them.
 fn make(writer: &mut Writer, input: &Input, tuning: Tuning, share: u64) -> Result<()> {
-    let users = (share * USERS / tuning.connections..(share + 1) * USERS / tuning.connections).map(User);
-    for ordinal in 1..=input.rows.div_ceil(USERS) {
-        let payments = users.clone().map(|user| user.payment(ordinal));
-        let payments: Vec<Payment> = payments.filter(|payment| payment.id < input.rows).collect();
-        for batch in payments.chunks(tuning.batch as usize) {
-            batch.iter().for_each(|&payment| writer.add(payment.user(), payment.amount(), input.sent_us(payment)));
+    let payments = (0..input.rows).map(|id| Payment { id });
+    for (count, payment) in (1..).zip(payments.filter(|payment| payment.user().0 % tuning.connections == share)) {
+        writer.add(payment.user(), payment.amount(), input.sent_us(payment));
+        if count % tuning.batch == 0 {
             writer.flush()?;
         }
     }
-    Ok(())
+    writer.flush()
 }
 
 fn follow(writer: &mut Writer, broker: &Broker, topic: &str, partition: i32) -> Result<()> {
