@@ -27,6 +27,15 @@ pub use swiftwater_engine as engine;
 pub use swiftwater_engine::{
     Delivery, Error, ErrorKind, FlowHandle, FlowStatus, OnBadRow, Result, Trigger, dead_letter_schema, progress,
 };
+pub use swiftwater_operators::udf;
+
+/// An environment variable, like `${NAME}` in a pipeline file. The error names it, and never shows its value.
+pub fn env(name: &str) -> Result<String> {
+    std::env::var(name).map_err(|cause| {
+        let problem = if cause == std::env::VarError::NotPresent { "is not set" } else { "is not UTF-8" };
+        Error::invalid(format!("the environment variable `{name}` {problem}"))
+    })
+}
 
 /// What most pipelines need: `use swiftwater::prelude::*`.
 pub mod prelude {
@@ -36,6 +45,7 @@ pub mod prelude {
     pub use crate::connectors::local::{Console, Foreach, MemorySink, MemorySource, MemoryTable, Rate};
     pub use crate::connectors::postgres::{Lakebase, Postgres};
     pub use crate::progress::{FlowEvent, Listener, Progress};
+    pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{
         Delivery, Flow, FlowHandle, OnBadRow, Pipeline, RunOptions, Running, StaticTable, Stream, Trigger, broadcast,
         col, from_json, to_json,

@@ -106,3 +106,15 @@ async fn views_build_on_steps_and_on_each_other() -> Result<()> {
     assert_refused(pipeline.create_view("credits", pipeline.sql("SELECT 1")?), &["already a view named `credits`"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_registered_function_is_called_in_any_case_even_by_an_earlier_stream() -> Result<()> {
+    let mut pipeline = pipeline().await;
+    let earlier = pipeline.sql("SELECT * FROM payments WHERE shop = 9")?;
+    pipeline.register_udf(row_udf("riskScore", |amount: i64| amount * 3))?;
+    assert_eq!(written(earlier.select(["RISKSCORE(amount) AS risk"])).await, json!([{"risk": 21}]));
+    let query = pipeline.sql("SELECT riskScore(amount) AS risk FROM payments WHERE riskscore(shop) = 3");
+    assert_eq!(written(query).await, json!([{"risk": 30}]));
+    assert_refused(pipeline.register_udf(row_udf("riskscore", |n: i64| n)), &["already a function"]);
+    Ok(())
+}
