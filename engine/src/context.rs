@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::time::Clock;
@@ -18,6 +19,9 @@ pub struct FlowContext {
     /// How many runs have owned the checkpoint, this one included.
     pub generation: u64,
     pub clock: Clock,
+    /// Whether the run goes on from a checkpoint that holds an epoch, and so the state of every operator.
+    pub is_resumed: bool,
+    pub(crate) stop: CancellationToken,
     troubles: Arc<Mutex<Vec<Weak<str>>>>,
 }
 
@@ -39,6 +43,8 @@ impl FlowContext {
             run_id: Uuid::new_v4(),
             generation: 1,
             clock: Clock::default(),
+            is_resumed: false,
+            stop: CancellationToken::new(),
             troubles: Arc::default(),
         }
     }
@@ -51,6 +57,11 @@ impl FlowContext {
         troubles.retain(|trouble| trouble.strong_count() > 0);
         troubles.push(Arc::downgrade(&message));
         Trouble { _message: message }
+    }
+
+    /// Returns once the flow has been asked to stop.
+    pub async fn stop_requested(&self) {
+        self.stop.cancelled().await;
     }
 
     pub fn troubles(&self) -> Vec<String> {

@@ -4,14 +4,17 @@
 //! once. None builds a DataFusion plan for a batch.
 
 mod aggregate;
+pub mod async_map;
 mod distinct;
 mod error;
 mod filter;
 pub mod functions;
+pub mod handler;
 mod isolate;
 mod join;
 mod project;
 mod stateless;
+pub mod typed;
 pub mod udf;
 mod unnest;
 

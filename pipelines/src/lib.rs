@@ -13,6 +13,7 @@ mod file;
 mod frame;
 mod pipeline;
 mod planner;
+pub mod testing;
 
 pub use arrow;
 pub use datafusion;
@@ -27,6 +28,11 @@ pub use swiftwater_engine as engine;
 pub use swiftwater_engine::{
     Delivery, Error, ErrorKind, FlowHandle, FlowStatus, OnBadRow, Result, Trigger, dead_letter_schema, progress,
 };
+pub use swiftwater_operators::async_map::AsyncMap;
+pub use swiftwater_operators::handler::{
+    Context, Handler, InitialState, ListState, MapState, StateVariable, Timer, ValueState, Variable, Variables,
+};
+pub use swiftwater_operators::typed::{Outcome, Timestamp};
 pub use swiftwater_operators::udf;
 
 /// An environment variable, like `${NAME}` in a pipeline file. The error names it, and never shows its value.
@@ -47,8 +53,9 @@ pub mod prelude {
     pub use crate::progress::{FlowEvent, Listener, Progress};
     pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{
-        Delivery, Flow, FlowHandle, OnBadRow, Pipeline, RunOptions, Running, StaticTable, Stream, Trigger, broadcast,
-        col, from_json, to_json,
+        AsyncMap, Context, Delivery, Flow, FlowHandle, Handler, InitialState, ListState, MapState, OnBadRow, Outcome,
+        Pipeline, RunOptions, Running, StaticTable, Stream, Timer, Timestamp, Trigger, ValueState, broadcast, col,
+        from_json, to_json,
     };
 }
 

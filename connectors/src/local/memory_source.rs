@@ -42,11 +42,15 @@ struct Push {
 impl MemorySource {
     /// `schema` is spelled like `id BIGINT, name STRING`.
     pub fn new(schema: &str, partitions: usize) -> Result<Self> {
+        Self::with_schema(parse_schema(schema)?, partitions)
+    }
+
+    pub fn with_schema(schema: SchemaRef, partitions: usize) -> Result<Self> {
         if partitions == 0 {
             return Err(Error::invalid("a memory source needs at least one partition"));
         }
         let log = Log { partitions: (0..partitions).map(|_| Vec::new()).collect(), waiting: Vec::new() };
-        Ok(Self { schema: parse_schema(schema)?, log: Arc::new(Mutex::new(log)) })
+        Ok(Self { schema, log: Arc::new(Mutex::new(log)) })
     }
 
     /// Adds rows whose columns have the schema's types, in its order.

@@ -143,7 +143,7 @@ impl FlowHandle {
         sources: &Arc<Sources>,
         checkpoints: CheckpointRequests,
     ) -> Self {
-        let (sources, stop) = (Arc::downgrade(sources), CancellationToken::new());
+        let (sources, stop) = (Arc::downgrade(sources), context.stop.clone());
         Self(Arc::new(Shared {
             context,
             plan,

@@ -42,6 +42,7 @@ impl Dataflow {
 
         let mut checkpoint = settle_with_sink(manifest, &*self.sink, &context).await?;
         fit_to_flow(&mut checkpoint, &self.stage)?;
+        context.is_resumed = checkpoint.epochs > 0;
         let actors = Wiring::new(self, &context, &storage, &mut checkpoint).start_actors().await?;
         // No row is read before this, so `latest` means the same offsets after a crash.
         let checkpointer = checkpointer::Checkpointer::begin(context.clone(), storage, checkpoint, &actors).await?;

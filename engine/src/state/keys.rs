@@ -63,6 +63,11 @@ impl Keys {
         &self.bytes[self.bounds[row]..self.bounds[row + 1]]
     }
 
+    /// For each row, which of a stage's `actors` holds its key.
+    pub fn owners(&self, actors: usize) -> impl Iterator<Item = usize> {
+        self.iter().map(move |(_, hash)| owner_of(group_of(hash), actors))
+    }
+
     /// Each row's key and its hash.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], u64)> {

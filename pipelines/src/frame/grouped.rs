@@ -12,10 +12,10 @@ use crate::dialect::{Relation, explain};
 
 /// Rows in groups, waiting for their aggregates.
 #[derive(Clone, Debug)]
-#[must_use = "follow with `agg` or `count`"]
+#[must_use = "follow with `agg`, `count` or `transform_with_state`"]
 pub struct Grouped<Kind> {
-    frame: Frame<Kind>,
-    keys: Vec<Expression>,
+    pub(super) frame: Frame<Kind>,
+    pub(super) keys: Vec<Expression>,
 }
 
 impl<Kind> Frame<Kind> {

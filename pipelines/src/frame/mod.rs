@@ -6,6 +6,7 @@ mod expression;
 mod grouped;
 mod join;
 mod select;
+mod user_code;
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -52,17 +52,17 @@ impl Pipeline {
     }
 
     pub async fn start_with(&self, options: RunOptions) -> Result<Running> {
-        let mut started = Vec::new();
-        for Planned { dataflow, .. } in self.for_every_flow(|flow| self.plan(flow, options)).await? {
-            if dataflow.storage.is_none() {
-                warn(&format!("flow `{}`: {NO_CHECKPOINT}", dataflow.name));
-            }
-            match dataflow.start(self.listeners.clone()).await {
-                Ok(handle) => started.push(handle),
-                Err(error) => return both(Err(error), Running::new(started).stop().await).map(|(running, ())| running),
-            }
+        let dataflows = self.dataflows(options).await?;
+        for dataflow in dataflows.iter().filter(|dataflow| dataflow.storage.is_none()) {
+            warn(&format!("flow `{}`: {NO_CHECKPOINT}", dataflow.name));
         }
-        Ok(Running::new(started))
+        Running::start(dataflows, &self.listeners).await
+    }
+
+    /// Plans every flow, and opens no source.
+    pub(crate) async fn dataflows(&self, options: RunOptions) -> Result<Vec<Dataflow>> {
+        let planned = self.for_every_flow(|flow| self.plan(flow, options)).await?;
+        Ok(planned.into_iter().map(|planned| planned.dataflow).collect())
     }
 
     /// Starts, and then is [`Running::until_signal`]. Logs to standard error unless `tracing` is already set up.

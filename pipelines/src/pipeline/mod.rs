@@ -3,6 +3,7 @@
 mod flow;
 mod folders;
 mod launch;
+mod rehearsal;
 mod running;
 mod signals;
 mod to_table;

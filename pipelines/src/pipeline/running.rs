@@ -1,8 +1,12 @@
 //! A pipeline's flows, once started.
 
-use futures::future::{join_all, try_join_all};
-use swiftwater_engine::{Error, FlowHandle, Result};
+use std::sync::Arc;
 
+use futures::future::{join_all, try_join_all};
+use swiftwater_engine::progress::Listener;
+use swiftwater_engine::{Dataflow, Error, FlowHandle, Result};
+
+use super::both;
 use super::signals::Signals;
 
 /// Watches and stops the flows together. Dropping it leaves them running.
@@ -13,8 +17,20 @@ pub struct Running {
 }
 
 impl Running {
-    pub(super) fn new(flows: Vec<FlowHandle>) -> Self {
+    pub(crate) fn new(flows: Vec<FlowHandle>) -> Self {
         Self { flows }
+    }
+
+    /// Starts every flow, or none.
+    pub(crate) async fn start(dataflows: Vec<Dataflow>, listeners: &[Arc<dyn Listener>]) -> Result<Self> {
+        let mut running = Self::new(Vec::new());
+        for dataflow in dataflows {
+            match dataflow.start(listeners.to_vec()).await {
+                Ok(handle) => running.flows.push(handle),
+                Err(error) => return both(Err(error), running.stop().await).map(|(running, ())| running),
+            }
+        }
+        Ok(running)
     }
 
     /// In the order in which they were added.

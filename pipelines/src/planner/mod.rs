@@ -15,9 +15,11 @@ mod replay;
 mod rewrite;
 mod spelling;
 mod stream;
+mod user_step;
 mod walk;
 
 pub use providers::{stream_provider, table_provider};
 pub use query::{OutputMode, Query, plan_query};
 pub use rewrite::configure;
 pub use swiftwater_operators::from_datafusion;
+pub use user_step::{UserCode, UserStep};

@@ -10,6 +10,7 @@ mod repartition;
 mod scan;
 mod union;
 mod unnest;
+mod user_step;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use swiftwater_operators::{Unwanted, from_datafusion};
 use super::optimize::{Sealed, optimize};
 use super::replay::Replay;
 use super::stream::Stream;
+use super::user_step::UserStep;
 
 pub struct Lowering<'a> {
     session: &'a SessionState,
@@ -59,6 +61,7 @@ impl<'a> Lowering<'a> {
             LogicalPlan::Distinct(Distinct::All(input)) => distinct::lower(self, input),
             LogicalPlan::Union(node) => union::lower(self, node),
             LogicalPlan::Repartition(node) => repartition::lower(self, node),
+            other if let Some(node) = UserStep::of(other) => user_step::lower(self, node),
             other => Err(refusals::of_node(other)),
         }
     }

@@ -1,0 +1,77 @@
+//! Which key next needs a visit, for a timer or to free expired state.
+//!
+//! The usual handler moves its key's deadline later with every row. So the agenda only promises a visit no later than
+//! the deadline: moving one later or cancelling it costs nothing, and a visit that comes early books the next.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use swiftwater_engine::state::{Slot, SlotVec};
+
+pub const NEVER: i64 = i64::MAX;
+
+#[derive(Default)]
+pub struct Agenda {
+    visits: BinaryHeap<Reverse<(i64, Slot)>>,
+    /// The time of each slot's next visit. Any other visit of the slot is void. Grows only with use.
+    booked: SlotVec<i64>,
+}
+
+impl Agenda {
+    #[inline]
+    pub fn visit_by(&mut self, slot: Slot, time: i64) {
+        if time == NEVER {
+            return;
+        }
+        (self.booked.len()..=slot as usize).for_each(|_| self.booked.push(NEVER));
+        if time < self.booked[slot] {
+            self.booked[slot] = time;
+            self.visits.push(Reverse((time, slot)));
+            if self.visits.len() > 2 * self.booked.len() + 64 {
+                self.drop_void_visits();
+            }
+        }
+    }
+
+    /// The time of the next visit, which may turn out to be void.
+    pub fn next(&self) -> Option<i64> {
+        self.visits.peek().map(|Reverse((time, _))| *time)
+    }
+
+    /// Takes the next visit, if it is due by `now`. The caller books the slot's next one.
+    pub fn take_due(&mut self, now: i64) -> Option<(i64, Slot)> {
+        while self.next()? <= now {
+            let Reverse((time, slot)) = self.visits.pop()?;
+            if self.booked[slot] == time {
+                self.booked[slot] = NEVER;
+                return Some((time, slot));
+            }
+        }
+        None
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.booked.bytes() + self.visits.capacity() * size_of::<(i64, Slot)>()
+    }
+
+    #[cold]
+    fn drop_void_visits(&mut self) {
+        let booked = (0..self.booked.len() as Slot).map(|slot| (self.booked[slot], slot));
+        self.visits = booked.filter(|&(time, _)| time != NEVER).map(Reverse).collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_deadline_that_keeps_moving_earlier_is_visited_once_and_takes_bounded_memory() {
+        let mut agenda = Agenda::default();
+        agenda.visit_by(1, 7);
+        (5..10_000).rev().for_each(|time| agenda.visit_by(0, time));
+        assert!(agenda.visits.len() < 100);
+        assert_eq!(agenda.take_due(4), None);
+        assert_eq!(std::iter::from_fn(|| agenda.take_due(NEVER)).collect::<Vec<_>>(), [(5, 0), (7, 1)]);
+    }
+}
