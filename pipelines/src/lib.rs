@@ -48,6 +48,7 @@ pub mod prelude {
     pub use datafusion::logical_expr::{Expr, lit};
 
     pub use crate::connectors::files::{Csv, Json, Parquet};
+    pub use crate::connectors::kafka::Kafka;
     pub use crate::connectors::local::{Console, Foreach, MemorySink, MemorySource, MemoryTable, Rate};
     pub use crate::connectors::postgres::{Lakebase, Postgres};
     pub use crate::progress::{FlowEvent, Listener, Progress};

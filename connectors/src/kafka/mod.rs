@@ -1,1 +1,152 @@
+//! Apache Kafka as a source, a sink and a static table.
+//!
+//! Rows pass through librdkafka a batch at a time (`ffi`), on the arbiter of the actor that reads or writes them.
+//! Whatever has to wait for a broker's answer, such as a look-up of offsets, runs on a thread of its own (`cluster`).
 
+mod cluster;
+mod ffi;
+mod settings;
+mod sink;
+mod source;
+mod threads;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use swiftwater_engine::{Error, Result, Sink, Source, Table};
+
+use crate::{IntoSink, IntoSource, IntoTable, Options};
+
+/// The options of a Kafka source or sink. `docs/kafka.md` lists them all.
+///
+/// ```
+/// use swiftwater_connectors::kafka::Kafka;
+///
+/// let source = Kafka::new("localhost:9092").subscribe("payments").json("user_id STRING, amount BIGINT");
+/// let sink = Kafka::new("localhost:9092").topic("totals").write_json().key_column("user_id");
+/// ```
+#[derive(Clone, Debug)]
+pub struct Kafka(Options);
+
+impl Kafka {
+    /// `brokers` is a comma-separated list of `host:port`.
+    pub fn new(brokers: impl ToString) -> Self {
+        Self(Options::default()).option(settings::BROKERS, brokers)
+    }
+
+    /// Sets any option by its name. Those that start with `kafka.` go to librdkafka.
+    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.0.set(name, value);
+        self
+    }
+
+    /// Reads these comma-separated topics.
+    pub fn subscribe(self, topics: impl ToString) -> Self {
+        self.option("subscribe", topics)
+    }
+
+    /// Reads every topic whose whole name matches the regular expression.
+    pub fn subscribe_pattern(self, pattern: impl ToString) -> Self {
+        self.option("subscribePattern", pattern)
+    }
+
+    /// Reads exactly these partitions, given as `{"orders":[0,1]}`.
+    pub fn assign(self, partitions: impl ToString) -> Self {
+        self.option("assign", partitions)
+    }
+
+    /// Where a first run starts: `earliest`, `latest` or `{"orders":{"0":120}}`.
+    pub fn starting_offsets(self, offsets: impl ToString) -> Self {
+        self.option("startingOffsets", offsets)
+    }
+
+    /// Starts a first run at the first message of this time or later, in milliseconds since 1970.
+    pub fn starting_timestamp(self, millis: i64) -> Self {
+        self.option("startingTimestamp", millis)
+    }
+
+    /// With `false`, messages that were deleted before they were read cause a warning and not a stop.
+    pub fn fail_on_data_loss(self, fail: bool) -> Self {
+        self.option("failOnDataLoss", fail)
+    }
+
+    /// The most readers among which the partitions are shared.
+    pub fn max_partitions(self, readers: usize) -> Self {
+        self.option("maxPartitions", readers)
+    }
+
+    pub fn max_offsets_per_trigger(self, offsets: u64) -> Self {
+        self.option("maxOffsetsPerTrigger", offsets)
+    }
+
+    pub fn include_headers(self) -> Self {
+        self.option("includeHeaders", true)
+    }
+
+    /// The consumer group in which lag monitors find the flow's positions.
+    pub fn group_id(self, group: impl ToString) -> Self {
+        self.option("kafka.group.id", group)
+    }
+
+    /// Reads each value as a JSON object with these fields, such as `user_id STRING, amount BIGINT`.
+    pub fn json(self, schema: impl ToString) -> Self {
+        self.option("valueFormat", "json").option("schema", schema)
+    }
+
+    /// Writes to this topic.
+    pub fn topic(self, topic: impl ToString) -> Self {
+        self.option("topic", topic)
+    }
+
+    /// Writes each whole row as a JSON value.
+    pub fn write_json(self) -> Self {
+        self.option("valueFormat", "json")
+    }
+
+    /// The column that is also each message's key, when rows are written as JSON.
+    pub fn key_column(self, column: impl ToString) -> Self {
+        self.option("keyColumn", column)
+    }
+
+    /// Writes each epoch in one transaction, so that readers of committed messages see each row once.
+    pub fn exactly_once(self) -> Self {
+        self.option("delivery", "exactly_once")
+    }
+}
+
+impl From<Options> for Kafka {
+    fn from(options: Options) -> Self {
+        Self(options)
+    }
+}
+
+impl IntoSource for Kafka {
+    fn into_source(self) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(source::KafkaSource::new(&self.0)?))
+    }
+}
+
+impl IntoSink for Kafka {
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.0
+    }
+
+    fn into_sink(self) -> Result<Arc<dyn Sink>> {
+        Ok(Arc::new(sink::KafkaSink::new(&self.0)?))
+    }
+}
+
+#[async_trait]
+impl IntoTable for Kafka {
+    async fn into_table(self) -> Result<Arc<dyn Table>> {
+        Ok(Arc::new(source::KafkaTable::new(&self.0)?))
+    }
+}
+
+/// Checks the `valueFormat` option of a source or a sink.
+fn json_format(format: &str) -> Result<()> {
+    if format.trim().eq_ignore_ascii_case("json") {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("`{format}` is not supported")).with_help("write `json`, or leave it out for raw bytes"))
+}

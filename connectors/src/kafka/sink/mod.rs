@@ -1,0 +1,148 @@
+//! Writes topics. Each writer has a producer of its own, and waits for nothing but the broker's acknowledgements.
+
+mod layout;
+mod outcomes;
+mod partitions;
+mod shipments;
+mod transactions;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use swiftwater_engine::{
+    AcceptMarker, Delivery, Error, FlowContext, Marker, Result, RowKind, Sink, SinkInput, SinkPlan, SinkTerms, Writer,
+};
+
+use self::layout::Layout;
+use self::partitions::PartitionCounts;
+use self::transactions::Transactions;
+use self::writer::KafkaWriter;
+use super::cluster::{Cluster, Retries, topic_name};
+use super::ffi::Producer;
+use super::settings::{Distance, Settings};
+use super::threads::{detach, off_thread};
+use crate::Options;
+
+#[derive(Clone)]
+pub struct KafkaSink {
+    settings: Settings,
+    topic: Option<String>,
+    writes_json: bool,
+    key_column: Option<String>,
+    ignore_null_fields: Option<bool>,
+    delivery: Delivery,
+}
+
+impl KafkaSink {
+    pub fn new(options: &Options) -> Result<Self> {
+        let mut options = options.reader();
+        let deliveries = [("at_least_once", Delivery::AtLeastOnce), ("exactly_once", Delivery::ExactlyOnce)];
+        let sink = Self {
+            settings: Settings::read(&mut options),
+            topic: options.parsed("topic", |name| topic_name(name.trim())),
+            writes_json: options.parsed("valueFormat", super::json_format).is_some(),
+            key_column: options.text("keyColumn"),
+            ignore_null_fields: options.flag("ignoreNullFields"),
+            delivery: options.choice("delivery", &deliveries).unwrap_or_default(),
+        };
+        options.finish()?;
+        if sink.delivery == Delivery::ExactlyOnce && sink.topic.is_none() {
+            return Err(Error::invalid("`delivery = \"exactly_once\"` needs the `topic` option").for_option("delivery"));
+        }
+        Ok(sink)
+    }
+}
+
+#[async_trait]
+impl Sink for KafkaSink {
+    async fn plan(&self, input: &SinkInput) -> Result<Box<dyn SinkPlan>> {
+        let (mut sink, layout) = (self.clone(), Layout::new(self, input)?);
+        if input.kind == RowKind::DeadLetters {
+            sink.delivery = Delivery::AtLeastOnce;
+        }
+        let connect = move || {
+            // A producer, so that settings which do not go together are refused here.
+            let cluster = Cluster::new(sink.settings.producer(Distance::Near)?, &sink.settings, Retries::default());
+            let counts = PartitionCounts::new(cluster);
+            if let Some(topic) = &sink.topic {
+                counts.look_up(topic)?.ok_or_else(|| counts.cluster.missing_topic(topic).for_option("topic"))?;
+            }
+            let distance = counts.cluster.distance();
+            Ok(Target { sink, layout, counts, distance })
+        };
+        Ok(Box::new(KafkaPlan { target: Arc::new(off_thread(connect).await?), fenced: Mutex::default() }))
+    }
+}
+
+/// What a sink's writers share.
+struct Target {
+    sink: KafkaSink,
+    layout: Layout,
+    counts: PartitionCounts,
+    distance: Distance,
+}
+
+impl Target {
+    /// A producer that is connecting. Blocks.
+    fn producer(&self, settings: &Settings) -> Result<Producer> {
+        let mut producer = Producer::new(settings.producer(self.distance)?);
+        if let Some(topic) = &self.sink.topic {
+            producer.open_topic(topic).map_err(Error::external)?;
+        }
+        // librdkafka asks for its producer id when metadata comes from a broker that it will keep, or else after
+        // half a second. The first answer is from the bootstrap connection, which it closes.
+        let client = producer.client.clone();
+        detach(move || drop((0..2).try_for_each(|_| client.refresh_metadata(Duration::from_secs(1)))));
+        Ok(producer)
+    }
+}
+
+struct KafkaPlan {
+    target: Arc<Target>,
+    /// The producer that has fenced the last run's, from `take_over` until `open`.
+    fenced: Mutex<Option<Producer>>,
+}
+
+#[async_trait]
+impl SinkPlan for KafkaPlan {
+    fn describe(&self) -> String {
+        let KafkaSink { topic, settings, .. } = &self.target.sink;
+        let topic = topic.as_ref().map_or("topics named by the rows".to_owned(), |topic| format!("topic {topic}"));
+        format!("Kafka {topic} at {}", settings.brokers())
+    }
+
+    fn terms(&self) -> SinkTerms {
+        match self.target.sink.delivery {
+            Delivery::AtLeastOnce => SinkTerms::default(),
+            Delivery::ExactlyOnce => SinkTerms {
+                delivery: Delivery::ExactlyOnce,
+                max_writers: Some(1),
+                default_interval: Some(Duration::from_millis(100)),
+                ..SinkTerms::default()
+            },
+        }
+    }
+
+    async fn take_over(&self, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
+        let (producer, marker) = Transactions::new(self.target.clone(), flow).take_over(accept).await?;
+        *self.fenced.lock() = Some(producer);
+        Ok(marker)
+    }
+
+    async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Writer>>> {
+        let (target, flow) = (self.target.clone(), flow.clone());
+        if target.sink.delivery == Delivery::ExactlyOnce {
+            let producer = self.fenced.lock().take().ok_or_else(|| Error::internal("opened before taking over"))?;
+            let transactions = Transactions::new(target.clone(), &flow);
+            return Ok(vec![Box::new(KafkaWriter::new(target, flow, producer, Some(transactions)))]);
+        }
+        let open = move |_| -> Result<Box<dyn Writer>> {
+            let producer = target.producer(&writer::in_order(target.sink.settings.clone()))?;
+            Ok(Box::new(KafkaWriter::new(target.clone(), flow.clone(), producer, None)))
+        };
+        off_thread(move || (0..count).map(open).collect()).await
+    }
+}

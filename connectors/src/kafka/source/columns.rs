@@ -1,0 +1,250 @@
+//! A source's schema, and the builders that turn messages into the columns that a query asks for.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayBuilder, ArrayRef, BinaryBuilder, Int32Array, Int32Builder, Int64Array, ListBuilder, StringBuilder,
+    StructBuilder, TimestampMicrosecondBuilder,
+};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use swiftwater_engine::{BadRow, Batch, Error, Output, Partition, Result, Tag};
+
+use crate::OptionReader;
+use crate::formats::{JsonDecoder, parse_schema, timestamp_type};
+use crate::kafka::ffi::Message;
+
+/// What Kafka itself knows of a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Key,
+    Value,
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    TimestampType,
+    Headers,
+}
+
+const SPARK_COLUMNS: &[(&str, Part)] = &[
+    ("key", Part::Key),
+    ("value", Part::Value),
+    ("topic", Part::Topic),
+    ("partition", Part::Partition),
+    ("offset", Part::Offset),
+    ("timestamp", Part::Timestamp),
+    ("timestampType", Part::TimestampType),
+    ("headers", Part::Headers),
+];
+
+const HIDDEN_COLUMNS: &[(&str, Part)] = &[
+    ("_key", Part::Key),
+    ("_topic", Part::Topic),
+    ("_partition", Part::Partition),
+    ("_offset", Part::Offset),
+    ("_timestamp", Part::Timestamp),
+    ("_headers", Part::Headers),
+];
+
+impl Part {
+    fn field(self, name: &str) -> Field {
+        let (data_type, nullable) = match self {
+            Self::Key | Self::Value => (DataType::Binary, true),
+            Self::Topic => (DataType::Utf8, false),
+            Self::Partition | Self::TimestampType => (DataType::Int32, false),
+            Self::Offset => (DataType::Int64, false),
+            Self::Timestamp => (timestamp_type(), true),
+            Self::Headers => (DataType::new_list(DataType::Struct(header_fields()), true), true),
+        };
+        Field::new(name, data_type, nullable)
+    }
+}
+
+fn header_fields() -> Fields {
+    vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)].into()
+}
+
+/// The schema is the fields of a JSON value, if there are any, and then Kafka's own columns.
+pub struct Format {
+    json: Option<Fields>,
+    parts: &'static [(&'static str, Part)],
+}
+
+impl Format {
+    pub fn read(options: &mut OptionReader) -> Self {
+        let with_headers = options.flag("includeHeaders").unwrap_or(false);
+        let is_json = options.parsed("valueFormat", crate::kafka::json_format).is_some();
+        let mut has_schema = false;
+        let json = options.parsed("schema", |ddl| {
+            has_schema = true;
+            json_fields(ddl)
+        });
+        if is_json != has_schema {
+            let (given, needed) =
+                if is_json { ("valueFormat", "schema") } else { ("schema", "valueFormat = \"json\"") };
+            options.fail(Error::invalid(format!("option `{given}` needs `{needed}`")).for_option(given));
+        }
+        let raw_columns = &SPARK_COLUMNS[..SPARK_COLUMNS.len() - usize::from(!with_headers)];
+        Self { parts: if is_json { HIDDEN_COLUMNS } else { raw_columns }, json }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        let parts = self.parts.iter().map(|(name, part)| Arc::new(part.field(name)));
+        Arc::new(Schema::new(self.json.iter().flatten().cloned().chain(parts).collect::<Fields>()))
+    }
+
+    pub fn hidden_columns(&self) -> usize {
+        if self.json.is_some() { self.parts.len() } else { 0 }
+    }
+
+    /// Builders for the `wanted` columns of the schema, and no others.
+    pub fn columns(&self, wanted: &[usize]) -> Result<Columns> {
+        let fields = self.json.clone().unwrap_or_default();
+        let decoded: Vec<_> = (0..fields.len()).filter(|column| wanted.contains(column)).collect();
+        let schema = Arc::new(self.schema().project(wanted)?);
+        let origin = |column: &usize| match decoded.binary_search(column) {
+            Ok(position) => Origin::Field(position),
+            Err(_) => Origin::Part(self.parts[column - fields.len()].1),
+        };
+        let origins: Vec<_> = wanted.iter().map(origin).collect();
+        let decoded = decoded.iter().map(|&column| fields[column].clone()).collect();
+        let wants = |part| origins.contains(&Origin::Part(part));
+        Ok(Columns {
+            schema,
+            json: self.json.as_ref().map(|_| JsonDecoder::new(&decoded)).transpose()?,
+            keys: wants(Part::Key).then(BinaryBuilder::new),
+            values: wants(Part::Value).then(BinaryBuilder::new),
+            timestamps: wants(Part::Timestamp)
+                .then(|| TimestampMicrosecondBuilder::new().with_data_type(timestamp_type())),
+            timestamp_types: wants(Part::TimestampType).then(Int32Builder::new),
+            headers: wants(Part::Headers).then(|| ListBuilder::new(StructBuilder::from_fields(header_fields(), 0))),
+            tags: Vec::new(),
+            origins,
+        })
+    }
+}
+
+fn json_fields(ddl: &str) -> Result<Fields> {
+    let fields = parse_schema(ddl)?.fields().clone();
+    if let Some((name, _)) =
+        HIDDEN_COLUMNS.iter().find(|(name, _)| fields.iter().any(|f| f.name().eq_ignore_ascii_case(name)))
+    {
+        return Err(Error::invalid(format!("`{name}` is the name of one of Kafka's own columns"))
+            .with_help("to read such a field, leave out `valueFormat` and use `from_json`"));
+    }
+    JsonDecoder::new(&fields)?;
+    Ok(fields)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    /// With its place among the decoder's fields.
+    Field(usize),
+    Part(Part),
+}
+
+/// The batch that is being read.
+pub struct Columns {
+    schema: SchemaRef,
+    origins: Vec<Origin>,
+    json: Option<JsonDecoder>,
+    keys: Option<BinaryBuilder>,
+    values: Option<BinaryBuilder>,
+    timestamps: Option<TimestampMicrosecondBuilder>,
+    timestamp_types: Option<Int32Builder>,
+    headers: Option<ListBuilder<StructBuilder>>,
+    tags: Vec<Tag>,
+}
+
+impl Columns {
+    #[inline]
+    pub fn push(&mut self, message: &Message, partition: Partition, read_time: i64, output: &mut Output) {
+        let (millis, timestamp_type) = message.timestamp();
+        let timestamp = millis.checked_mul(1000).filter(|_| millis != -1);
+        let tag = Tag::new(partition, message.offset(), timestamp.unwrap_or(read_time), read_time);
+        if let Some(json) = &mut self.json {
+            let Some(value) = message.value() else {
+                let reason = "expected a JSON object, but the message is a tombstone, with no value";
+                return output.reject(BadRow::message(tag, message.key(), None, reason));
+            };
+            if let Err(malformed) = json.push(value) {
+                return output.reject(BadRow::message(tag, message.key(), Some(value), malformed));
+            }
+        }
+        self.tags.push(tag);
+        if let Some(keys) = &mut self.keys {
+            keys.append_option(message.key());
+        }
+        if let Some(values) = &mut self.values {
+            values.append_option(message.value());
+        }
+        if let Some(timestamps) = &mut self.timestamps {
+            timestamps.append_option(timestamp);
+        }
+        if let Some(types) = &mut self.timestamp_types {
+            types.append_value(timestamp_type);
+        }
+        if let Some(headers) = &mut self.headers {
+            push_headers(headers, message);
+        }
+    }
+
+    pub fn finish(&mut self, output: &mut Output) -> Result<()> {
+        if self.tags.is_empty() {
+            return Ok(());
+        }
+        // The next batch is likely to be of this one's size, and growing a buffer means copying it.
+        let next_tags = Vec::with_capacity(self.tags.len());
+        let tags = std::mem::replace(&mut self.tags, next_tags);
+        let fields = self.json.as_mut().map(JsonDecoder::finish).unwrap_or_default();
+        let mut columns: Vec<ArrayRef> = Vec::with_capacity(self.origins.len());
+        for origin in self.origins.clone() {
+            let repeated = self.origins[..columns.len()].iter().position(|earlier| *earlier == origin);
+            columns.push(match (origin, repeated) {
+                (_, Some(earlier)) => columns[earlier].clone(),
+                (Origin::Field(position), _) => fields[position].clone(),
+                (Origin::Part(part), _) => self.finish_part(part, &tags).expect("a wanted part has a builder"),
+            });
+        }
+        output.emit(Batch::new(self.schema.clone(), columns, tags)?);
+        Ok(())
+    }
+
+    fn finish_part(&mut self, part: Part, tags: &[Tag]) -> Option<ArrayRef> {
+        Some(match part {
+            Part::Key => finish_bytes(self.keys.as_mut()?),
+            Part::Value => finish_bytes(self.values.as_mut()?),
+            Part::Topic => topics(tags),
+            Part::Partition => Arc::new(Int32Array::from_iter_values(tags.iter().map(|tag| tag.partition.number()))),
+            Part::Offset => Arc::new(Int64Array::from_iter_values(tags.iter().map(|tag| tag.offset))),
+            Part::Timestamp => Arc::new(self.timestamps.as_mut()?.finish()),
+            Part::TimestampType => Arc::new(self.timestamp_types.as_mut()?.finish()),
+            Part::Headers => Arc::new(self.headers.as_mut()?.finish()),
+        })
+    }
+}
+
+fn finish_bytes(builder: &mut BinaryBuilder) -> ArrayRef {
+    let bytes = builder.values_slice().len();
+    let next = BinaryBuilder::with_capacity(builder.len(), bytes + bytes / 8);
+    Arc::new(std::mem::replace(builder, next).finish())
+}
+
+fn topics(tags: &[Tag]) -> ArrayRef {
+    let mut topics = StringBuilder::with_capacity(tags.len(), 0);
+    for run in tags.chunk_by(|a, b| a.partition == b.partition) {
+        topics.append_value_n(run[0].partition.topic(), run.len());
+    }
+    Arc::new(topics.finish())
+}
+
+fn push_headers(lists: &mut ListBuilder<StructBuilder>, message: &Message) {
+    let (entries, mut any) = (lists.values(), false);
+    for (name, value) in message.headers() {
+        entries.field_builder::<StringBuilder>(0).expect("made from `header_fields`").append_value(name);
+        entries.field_builder::<BinaryBuilder>(1).expect("made from `header_fields`").append_option(value);
+        entries.append(true);
+        any = true;
+    }
+    lists.append(any);
+}
