@@ -13,6 +13,7 @@ mod file;
 mod frame;
 mod pipeline;
 mod planner;
+mod stack;
 pub mod testing;
 
 pub use arrow;

@@ -7,13 +7,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast::{
     CastKind, Cte, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Select,
-    SelectItem, SetExpr, Statement, TableWithJoins, Value, VisitMut, VisitorMut, With,
+    SelectFlavor, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    WildcardAdditionalOptions, With,
 };
 use swiftwater_engine::{Error, Result};
 
 use super::catalog::Catalog;
 use super::star::{self, Columns};
-use super::{Session, parse};
+use super::{Session, ignored, parse};
 
 pub fn adapt(session: &Session, tree: &mut impl VisitMut) -> Result<()> {
     tree.visit(&mut Adapter { session, ctes: Vec::new(), open: Vec::new() }).break_value().map_or(Ok(()), Err)
@@ -35,6 +36,7 @@ impl VisitorMut for Adapter<'_> {
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        stop_at(ignored::refuse_in_query(query))?;
         let mut with = query.with.take();
         for cte in with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             cte.query.visit(self)?;
@@ -51,18 +53,33 @@ impl VisitorMut for Adapter<'_> {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        self.adapt_select(select).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        stop_at(self.adapt_select(select))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Error> {
+        stop_at(ignored::refuse_in_table(table))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        adapt_expr(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        stop_at(adapt_expr(expr))
     }
+}
+
+fn stop_at(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
 impl Adapter<'_> {
     fn adapt_select(&self, select: &mut Select) -> Result<()> {
         if select.into.is_some() {
             return Err(parse::only_queries());
+        }
+        ignored::refuse_in_select(select)?;
+        // `FROM t` alone is short for `SELECT * FROM t`.
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.projection.push(SelectItem::Wildcard(WildcardAdditionalOptions::default()));
+        } else if select.projection.is_empty() {
+            return Err(Error::invalid("a SELECT needs at least one column"));
         }
         // A `FROM` that cannot be planned alone is wrong or refers to an outer query. DataFusion deals with both.
         if star::is_in(&select.projection)

@@ -53,8 +53,15 @@ pub fn unknown_column(wanted: &Column, known: &[Column]) -> Error {
     Error::invalid(format!("there is no column `{name}`")).with_help(help)
 }
 
-/// The first line says what is wrong. What follows is a suggestion, or a list of every signature of a function.
+/// Mostly the first line says what is wrong. What follows is a suggestion, or a list of every signature of a function.
 fn explain_text(message: &str) -> Error {
+    let between = |start, end| Some(message.split_once(start)?.1.split_once(end)?.0);
+    if let Some(column) = between("column \"", "\" must appear in the GROUP BY") {
+        return Error::invalid(format!("column `{column}` is neither in GROUP BY nor in an aggregate"));
+    }
+    if let Some(field) = between("Field ", " not found in struct") {
+        return Error::invalid(format!("the struct has no field `{field}`")).with_help("letter case matters in names");
+    }
     let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
     let error = Error::invalid(shorten(lines.next().unwrap_or(message), MAX_MESSAGE_CHARS));
     match lines.next().and_then(|line| line.strip_prefix("Did you mean ")) {

@@ -122,6 +122,10 @@ fn nullable(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(nullable).collect()),
         DataType::List(item) => DataType::List(nullable(item)),
+        DataType::Map(entries, sorted) if let DataType::Struct(pair) = entries.data_type() => {
+            let pair = DataType::Struct([pair[0].clone(), nullable(&pair[1])].into());
+            DataType::Map(Arc::new(entries.as_ref().clone().with_data_type(pair)), *sorted)
+        }
         other => other.clone(),
     };
     Arc::new(Field::new(field.name(), data_type, true))

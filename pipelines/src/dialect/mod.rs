@@ -1,19 +1,20 @@
 //! Swiftwater's SQL: DataFusion's, with the habits that Spark's users bring.
 //!
-//! Text is parsed within limits ([`parse`]), adapted while it is still a syntax tree ([`adapt`], [`star`]), and only
+//! Text is parsed within [`limits`], adapted while it is still a syntax tree ([`adapt`], [`star`]), and only
 //! then handed to DataFusion, which looks names up in a [`Catalog`]. So what comes out is an ordinary logical plan.
 
 mod adapt;
 mod catalog;
 mod errors;
+mod ignored;
 pub mod json;
+mod limits;
 mod parse;
 mod relation;
 mod star;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::thread;
 
 use catalog::Catalog;
 use datafusion::execution::{SessionState, SessionStateBuilder};
@@ -27,6 +28,7 @@ pub use relation::Relation;
 use swiftwater_engine::{Error, Result};
 
 use crate::planner;
+use crate::stack::on_large_stack;
 
 /// The views and functions that a pipeline's SQL can name.
 pub struct Session {
@@ -98,16 +100,6 @@ impl Session {
         };
         items.into_iter().map(plan).collect()
     }
-}
-
-/// SQL within the limits can still need more stack than the caller has. Only the pages that are touched cost memory.
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    const STACK_BYTES: usize = 128 << 20;
-    thread::scope(|scope| {
-        let planning = thread::Builder::new().name("sql".to_owned()).stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let planning = planning.map_err(|cause| Error::internal(format!("cannot start a thread for SQL: {cause}")))?;
-        planning.join().map_err(Error::from_panic)?
-    })
 }
 
 fn add<T>(known: &RwLock<BTreeMap<String, T>>, what: &str, name: String, value: T) -> Result<()> {

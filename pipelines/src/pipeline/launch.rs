@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use futures::future::join_all;
 use swiftwater_connectors::suggest;
+use swiftwater_engine::time::Clock;
 use swiftwater_engine::{
     Dataflow, Delivery, Error, Result, RowKind, SinkInput, SinkPlan, SinkTerms, Stage, Trigger, dead_letter_schema,
 };
@@ -14,6 +16,7 @@ use super::signals::Signals;
 use super::{CHECKPOINT_LOCATION, Flow, Pipeline, Running, Target, both};
 use crate::frame::check_actor_count;
 use crate::planner::{Query, plan_query};
+use crate::stack::{on_large_stack, poll_on_large_stack};
 
 const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
     every run starts with empty state, from its sources' starting offsets";
@@ -101,7 +104,7 @@ impl Pipeline {
 
     /// For a flow that cannot be planned whole. A mistake in its query has been reported already.
     async fn check_sources(&self, flow: &Flow) -> Result<()> {
-        let stage = self.query(flow).await.and_then(|query| query.into_stage(&SinkTerms::default()));
+        let stage = self.query(flow).await.and_then(|query| on_large_stack(|| query.into_stage(&SinkTerms::default())));
         let sources = stage.iter().flat_map(|(stage, _)| Stage::sources(stage));
         let checks: Vec<_> = sources.map(|(_, source)| source.check()).collect();
         Error::all(join_all(checks).await.into_iter().filter_map(Result::err)).map_err(|error| flow.blame(error))
@@ -121,7 +124,7 @@ impl Pipeline {
                 .with_help("give the pipeline a `storage` folder, or set the sink's `delivery` to `at_least_once`"));
             }
             let replay_verdict = query.replay_verdict(&terms);
-            let (stage, routing) = query.into_stage(&terms)?;
+            let (stage, routing) = on_large_stack(|| query.into_stage(&terms))?;
             let (trigger, interval) = flow.schedule(options);
             let dataflow = Dataflow {
                 pipeline: self.name.clone(),
@@ -137,7 +140,7 @@ impl Pipeline {
                 storage,
                 full_refresh: options.full_refresh,
                 report_interval: self.report_interval,
-                clock: Default::default(),
+                clock: Clock::default(),
             };
             Ok(Planned { dataflow, replay_verdict })
         };
@@ -150,7 +153,7 @@ impl Pipeline {
             return Err(Error::invalid(format!("two of the columns to write are named `{twice}`"))
                 .with_help("leave one out, or rename it with `AS`"));
         }
-        plan_query(self.session.state(), flow.stream.output_plan()?, flow.mode).await
+        poll_on_large_stack(plan_query(self.session.state(), flow.stream.output_plan()?, flow.mode)).await
     }
 
     async fn plan_output(&self, flow: &Flow) -> Result<(Query, Box<dyn SinkPlan>)> {
@@ -188,7 +191,7 @@ impl Target {
 
 impl Flow {
     /// The trigger and the checkpoint interval of this run.
-    fn schedule(&self, options: RunOptions) -> (Trigger, Option<std::time::Duration>) {
+    fn schedule(&self, options: RunOptions) -> (Trigger, Option<Duration>) {
         match self.trigger {
             Trigger::RealTime(interval) if options.available_now => (Trigger::AvailableNow, interval.or(self.interval)),
             Trigger::ProcessingTime(_) if options.available_now => (Trigger::AvailableNow, self.interval),

@@ -19,6 +19,7 @@ async fn errors_name_the_place_and_a_near_name() {
     assert_refused(pipeline.sql("SELECT * FROM paymnts"), &["line 1, column 15", "did you mean `payments`?"]);
     assert_refused(pipeline.sql("SELECT uper(userId) FROM payments"), &["line 1, column 8", "did you mean `upper`?"]);
     assert_refused(pipeline.sql("SELECT 1 +* 2"), &["line 1, column 11: syntax error"]);
+    assert_refused(pipeline.sql("SELECT shop, count(*) FROM payments"), &["`payments.shop` is neither in GROUP BY"]);
     assert_refused(pipeline.sql("SELECT x.* FROM payments"), &["`x.*` names no table and no struct"]);
 }
 
@@ -53,6 +54,9 @@ async fn sql_past_a_limit_is_refused() {
     assert_refused(select("1 + ".repeat(100_000) + "1"), &["more than 4000 operators"]);
     assert_refused(select("1 UNION SELECT ".repeat(1900) + "1"), &["more than 128 SELECTs"]);
     assert_refused(select(" ".repeat(2 << 20)), &["longer than"]);
+    let doubling = (1..30).map(|n| format!(", w{n} AS (SELECT * FROM w{0} UNION ALL SELECT * FROM w{0})", n - 1));
+    let doubling = format!("WITH w0 AS (SELECT * FROM payments){} SELECT * FROM w29", doubling.collect::<String>());
+    assert_refused(pipeline.sql(doubling), &["once `WITH` is written out"]);
 }
 
 #[tokio::test]
@@ -64,6 +68,9 @@ async fn sql_just_within_the_limits_runs() {
     assert_eq!(written(pipeline.sql(query)).await, json!([{"chain": 1270, "calls": 10}]));
     let nested = "SELECT shop FROM (".repeat(50) + "SELECT shop FROM payments WHERE shop = 9" + &")".repeat(50);
     assert_eq!(written(pipeline.sql(nested)).await, json!([{"shop": 9}]));
+    let joins: String = (0..40).map(|n| format!(" JOIN shops s{n} ON p.shop = s{n}.shop")).collect();
+    let joins = format!("SELECT s39.city FROM payments p{joins} WHERE amount > 0");
+    assert_eq!(written(pipeline.sql(joins)).await, json!([{"city": "Oslo"}]));
 }
 
 #[tokio::test]
@@ -117,4 +124,19 @@ async fn a_registered_function_is_called_in_any_case_even_by_an_earlier_stream()
     assert_eq!(written(query).await, json!([{"risk": 30}]));
     assert_refused(pipeline.register_udf(row_udf("riskscore", |n: i64| n)), &["already a function"]);
     Ok(())
+}
+
+#[tokio::test]
+async fn clauses_that_datafusion_would_ignore_are_refused() {
+    let pipeline = pipeline().await;
+    for (clause, name) in [
+        ("TABLESAMPLE (10 PERCENT)", "TABLESAMPLE"),
+        ("PREWHERE shop = 1", "PREWHERE"),
+        ("GROUP BY shop WITH ROLLUP", "`WITH` after GROUP BY"),
+        ("FOR UPDATE", "FOR"),
+        ("SETTINGS a = 1", "SETTINGS"),
+    ] {
+        assert_refused(pipeline.sql(format!("SELECT shop FROM payments {clause}")), &["not supported", name]);
+    }
+    assert_eq!(names(pipeline.sql("FROM payments")), ["userId", "shop", "amount"]);
 }

@@ -33,6 +33,14 @@ async fn a_structs_fields_are_selected_by_name_or_by_star() -> Result<()> {
 }
 
 #[tokio::test]
+async fn nested_fields_may_be_missing_whatever_the_schema_says() {
+    let schema = "m MAP<STRING, STRUCT<a: INT NOT NULL>>, l ARRAY<STRUCT<a: INT NOT NULL>>";
+    let query = format!("SELECT from_json(value, '{schema}') AS v FROM texts");
+    let rows = written(texts(&[Some(r#"{"m": {"k": {}}, "l": [{}]}"#)]).sql(query)).await;
+    assert_eq!(rows, json!([{"v": {"m": {"k": {"a": null}}, "l": [{"a": null}]}}]));
+}
+
+#[tokio::test]
 async fn malformed_json_is_a_bad_row() -> Result<()> {
     let pipeline = texts(&[Some(r#"{"n": 1}"#), Some(r#"{"n": 1.9}"#)]);
     let query = pipeline.sql("SELECT from_json(value, 'n BIGINT') AS v FROM texts")?;
