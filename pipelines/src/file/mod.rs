@@ -1,1 +1,89 @@
+//! The pipeline file: TOML and SQL that call the Rust API, and have no logic of their own.
+//!
+//! The text becomes a [`Document`] of plain options. Each section is then handed to the API, whose errors name the
+//! option that they blame; that is how they find their way back to a line.
 
+mod assembly;
+mod connectors;
+mod document;
+mod flow;
+mod mistakes;
+mod sql_place;
+mod values;
+
+use std::path::Path;
+
+use document::{Document, Section};
+use mistakes::Mistakes;
+use swiftwater_connectors::formats::read_text;
+use swiftwater_engine::{Error, ErrorKind, Result};
+
+use crate::Pipeline;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// A file that has been read, kept so that later errors can still point into it.
+pub(crate) struct PipelineFile {
+    document: Document,
+    mistakes: Mistakes,
+}
+
+impl PipelineFile {
+    /// Fails with every mistake that can be found. A file with none is loaded without connecting to anything.
+    pub(crate) async fn load(path: &Path) -> Result<(Self, Pipeline)> {
+        if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+            return Err(Error::invalid(format!("{} is over 1 MiB, the limit for a pipeline file", path.display())));
+        }
+        let text = read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
+        let mut mistakes = Mistakes::new(path.display().to_string(), text.clone());
+        let Some(document) = Document::parse(&text, path.parent().unwrap_or(path), &mut mistakes) else {
+            return Err(mistakes.into_error());
+        };
+        let default_name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let pipeline = assembly::assemble(&document, &default_name, &mut mistakes).await;
+        let file = Self { document, mistakes };
+        if file.mistakes.is_empty() {
+            return Ok((file, pipeline));
+        }
+        // The flows that could be put together may have more.
+        if pipeline.flow_names().next().is_some()
+            && let Err(error) = pipeline.check().await
+        {
+            return Err(file.point_at(error));
+        }
+        Err(file.mistakes.into_error())
+    }
+
+    /// Like [`point_at`](Self::point_at), but leaves alone a failure that no edit of the file would mend.
+    pub(crate) fn explain_failure(self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Invalid || error.option().is_some() { self.point_at(error) } else { error }
+    }
+
+    /// Shows the pipeline's errors beside their lines.
+    pub(crate) fn point_at(mut self, errors: Error) -> Error {
+        for error in errors.into_parts() {
+            let (section, error) = self.document.culprit(error);
+            section.report::<()>(Err(error), &mut self.mistakes);
+        }
+        self.mistakes.into_error()
+    }
+}
+
+impl Document {
+    /// The section that an error from checking or starting is about, judged by the names in its message.
+    fn culprit(&self, error: Error) -> (&Section, Error) {
+        let named = |what: &str, section: &Section| error.message().contains(&format!("{what} `{}`", section.name));
+        let Some(flow) = self.flows.iter().find(|flow| named("flow", flow)) else { return (&self.top, error) };
+        let sink = self.sinks.iter().find(|sink| named("sink", sink));
+        let Some(option) = error.option() else {
+            let in_query = sink.is_none() && error.kind() == ErrorKind::Invalid;
+            return (sink.unwrap_or(flow), if in_query { error.for_option("sql") } else { error });
+        };
+        let target = self.sinks.iter().filter(|sink| flow.value("target") == Some(&sink.name));
+        let inputs = self.sources.iter().chain(&self.tables).filter(|input| flow.reads(&input.name));
+        let suspects = sink.into_iter().chain([flow, &self.top]).chain(inputs).chain(target);
+        let suspects: Vec<_> = suspects.filter_map(|section| Some((section, section.value(option)?))).collect();
+        let quoted = suspects.iter().find(|(_, value)| error.message().contains(value));
+        (quoted.or(suspects.first()).map_or(sink.unwrap_or(flow), |(section, _)| section), error)
+    }
+}

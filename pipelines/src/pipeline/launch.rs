@@ -210,8 +210,9 @@ fn warn(message: &str) {
 }
 
 /// Without this, a flow that waits for its database would do so in silence.
-fn log_to_stderr() {
+pub fn log_to_stderr() {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal()).try_init().ok();
+    // A failure to log would itself be reported with `eprintln!`, which panics once standard error is closed.
+    logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).try_init().ok();
 }

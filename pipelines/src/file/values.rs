@@ -1,0 +1,75 @@
+//! What becomes of a value between the file and its connector: variables are expanded and paths anchored.
+
+use std::env::VarError;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use swiftwater_engine::{Error, Result};
+
+pub(super) static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?").expect("the pattern is valid"));
+
+/// Replaces each `${NAME}`, once: a variable's own text is never expanded. `$${` stands for `${`.
+pub(super) fn expand_variables(text: &str, variable: impl Fn(&str) -> Result<String, VarError>) -> Result<String> {
+    let mut errors = Vec::new();
+    let expanded = VARIABLE.replace_all(text, |found: &Captures| {
+        let value = match found.get(1).map(|name| name.as_str()) {
+            Some(name) => variable(name).map_err(|cause| match cause {
+                VarError::NotPresent => Error::invalid(format!("the environment variable `{name}` is not set"))
+                    .with_help(format!("set it with `export {name}=...`, or write the value here")),
+                VarError::NotUnicode(_) => Error::invalid(format!("the environment variable `{name}` is not UTF-8")),
+            }),
+            None if &found[0] == "$${" => Ok("${".to_owned()),
+            None => Err(Error::invalid("`${` is not followed by a variable's name and `}`")
+                .with_help("write `${NAME}`, or `$${` for the two characters themselves")),
+        };
+        value.map_err(|error| errors.push(error)).unwrap_or_default()
+    });
+    Error::all(errors).map(|()| expanded.into_owned())
+}
+
+/// Makes a relative path start at `folder`. Other values, URLs among them, stay as they are.
+pub(super) fn anchor_path(key: &str, value: String, folder: &Path) -> String {
+    let is_path = match key.to_ascii_lowercase().as_str() {
+        "path" | "storage" | "checkpointlocation" | "sslcert" | "sslkey" => true,
+        "sslrootcert" => value != "system",
+        "kafka.ssl.ca.location" => value != "probe",
+        other => other.starts_with("kafka.") && other.ends_with(".location"),
+    };
+    if is_path && !value.is_empty() && !value.contains(":/") { folder.join(value).display().to_string() } else { value }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expand(text: &str) -> Result<String> {
+        expand_variables(text, |name| if name == "A" { Ok("\"${B}".to_owned()) } else { Err(VarError::NotPresent) })
+    }
+
+    #[test]
+    fn a_variable_is_expanded_once_and_other_dollars_stay() {
+        assert_eq!(expand("${A} $A $${A} $$ ^a$").as_deref(), Ok("\"${B} $A ${A} $$ ^a$"));
+    }
+
+    #[test]
+    fn every_unset_or_unfinished_variable_is_an_error() {
+        assert_eq!(expand("${B}:${A}:${C}:${A:-x}").unwrap_err().into_parts().len(), 3);
+    }
+
+    #[test]
+    fn only_relative_paths_move() {
+        for (key, value, expected) in [
+            ("checkpointLocation", "state", "etc/state"),
+            ("kafka.ssl.key.location", "key.pem", "etc/key.pem"),
+            ("sslrootcert", "ca.pem", "etc/ca.pem"),
+            ("sslrootcert", "system", "system"),
+            ("path", "/data/a.csv", "/data/a.csv"),
+            ("storage", "s3://bucket", "s3://bucket"),
+            ("topic", "out", "out"),
+        ] {
+            assert_eq!(anchor_path(key, value.to_owned(), Path::new("etc")), expected);
+        }
+    }
+}
