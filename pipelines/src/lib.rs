@@ -4,6 +4,29 @@
 //! `group_by`, or SQL, make new streams of them. A [`Flow`] writes a stream to a sink. [`Pipeline::run`] runs the
 //! flows until a signal; [`Pipeline::start`] returns handles instead. The `examples` folder has whole programs.
 //!
+//! ```no_run
+//! use swiftwater::prelude::*;
+//!
+//! #[tokio::main]
+//! async fn main() -> swiftwater::Result<()> {
+//!     let mut pipeline = Pipeline::new("payments").storage("checkpoints");
+//!
+//!     let merchants = pipeline.read(Csv::new("merchants.csv")).await?;
+//!     let totals = pipeline
+//!         .read_stream(Kafka::new("localhost:9092").subscribe("payments").json("user_id STRING, merchant_id BIGINT, amount BIGINT"))?
+//!         .filter("amount > 0")?
+//!         .join(broadcast(merchants), ["merchant_id"])?
+//!         .group_by(["user_id", "category"])
+//!         .agg(["count(*) AS n", "sum(amount) AS total"])?;
+//!
+//!     pipeline.create_sink("totals", Lakebase::endpoint("shop.production").table("public.totals").upsert_key(["user_id", "category"]))?;
+//!     pipeline.update_flow("totals_by_user", "totals", totals).trigger(Trigger::real_time("10 seconds")?);
+//!     pipeline.on_progress(|p| println!("{}: p99 {} ms", p.name, p.latencies.e2e.p99));
+//!
+//!     pipeline.run().await // until Ctrl-C; `start()` returns handles instead
+//! }
+//! ```
+//!
 //! Both the steps and SQL (`frame`, `dialect`) make a DataFusion logical plan. The `planner` turns that into stages,
 //! and `pipeline` hands those to the engine with their sinks and checkpoint folders.
 

@@ -4,6 +4,7 @@ mod checks;
 mod dialect;
 mod joins;
 mod json;
+mod kafka;
 mod postgres;
 mod running;
 mod steps;
