@@ -98,6 +98,7 @@ pub fn command(run: &Run, places: &Places<'_>, swiftwater: Option<&Path>) -> Res
         }
         Engine::Spark | Engine::Flink | Engine::Streams => {
             command = peers();
+            command.current_dir(places.folder.path());
             command.args([&run.engine.to_string(), run.workload.name, test, parallelism, linger_ms]);
         }
     }

@@ -63,7 +63,8 @@ impl Servers {
 }
 
 async fn start_kafka() -> KafkaServer {
-    KafkaServer::builder().jvm(BROKER_JVM).setting("log.cleaner.backoff.ms", 15_000).start().await
+    let server = KafkaServer::builder().jvm(BROKER_JVM).setting("log.cleaner.backoff.ms", 15_000);
+    server.setting("log.retention.check.interval.ms", 15_000).start().await
 }
 
 /// Commits are durable. The log has room enough that no checkpoint falls inside a run.

@@ -13,7 +13,7 @@ pub const SASL_USER: &str = "tester";
 pub const SASL_PASSWORD: &str = "dummy-sasl-password";
 
 /// A JVM that starts quickly and stays small, at the price of top speed.
-const SMALL_JVM: &[&str] = &["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xshare:auto"];
+const SMALL_JVM: &[&str] = &["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 
 const SETTINGS: &[(&str, &str)] = &[
     ("process.roles", "broker,controller"),
