@@ -42,8 +42,8 @@ pub mod testing;
 pub use arrow;
 pub use datafusion;
 pub use frame::{
-    Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, StaticTable, Stream, Unbounded, broadcast, col, from_json,
-    to_json,
+    Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, Span, StaticTable, Stream, Unbounded, Watermark, broadcast,
+    col, from_json, to_json,
 };
 pub use pipeline::{Flow, Pipeline, RunOptions, Running};
 pub use swiftwater_connectors as connectors;
@@ -79,8 +79,8 @@ pub mod prelude {
     pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{
         AsyncMap, Context, Delivery, Flow, FlowHandle, Handler, InitialState, ListState, MapState, OnBadRow, Outcome,
-        Pipeline, RunOptions, Running, StaticTable, Stream, Timer, Timestamp, Trigger, ValueState, broadcast, col,
-        from_json, to_json,
+        Pipeline, RunOptions, Running, StaticTable, Stream, Timer, Timestamp, Trigger, ValueState, Watermark,
+        broadcast, col, from_json, to_json,
     };
 }
 

@@ -7,6 +7,7 @@ mod grouped;
 mod join;
 mod select;
 mod user_code;
+mod watermark;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -16,6 +17,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::find_aggregate_exprs;
@@ -28,6 +30,7 @@ pub use join::{Broadcast, JoinOn, broadcast};
 use swiftwater_connectors::formats::type_name;
 use swiftwater_engine::state::KEY_GROUPS;
 use swiftwater_engine::{Error, Result, Source, Table};
+pub use watermark::{Span, Watermark};
 
 use crate::dialect::{Relation, Session, explain};
 use crate::planner;
@@ -49,7 +52,7 @@ pub enum Bounded {}
 pub struct Frame<Kind> {
     session: Arc<Session>,
     relation: Relation,
-    /// Until the first step, so that a view can give it a name.
+    /// Until the first step other than a watermark, so that a view can give it a name.
     origin: Option<Origin>,
     kind: PhantomData<Kind>,
 }
@@ -83,7 +86,18 @@ impl<Kind> Frame<Kind> {
     }
 
     pub(crate) fn into_view(self, name: &str) -> Result<Relation> {
-        self.origin.map_or(Ok(self.relation), |origin| origin.scan(name))
+        let Some(origin) = self.origin else { return Ok(self.relation) };
+        let named = origin.scan(name)?;
+        let (LogicalPlan::TableScan(named), LogicalPlan::Extension(_)) = (&named.plan, &self.relation.plan) else {
+            return Ok(named);
+        };
+        let renamed = self.relation.plan.transform_up(|mut node| {
+            if let LogicalPlan::TableScan(scan) = &mut node {
+                scan.source = named.source.clone();
+            }
+            Ok(Transformed::yes(node))
+        });
+        Ok(Relation { plan: renamed.data().map_err(explain)?, hidden: self.relation.hidden })
     }
 
     /// The plan of the rows as they are written or collected.

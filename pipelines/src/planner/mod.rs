@@ -6,6 +6,7 @@
 //! 3. [`lower`] has one file for each kind of node. Each adds steps to a [`Stream`](stream::Stream), or refuses.
 //! 4. A [`Query`] fits the result to its sink.
 
+mod event_time;
 mod lineage;
 mod lower;
 mod optimize;
@@ -17,9 +18,11 @@ mod spelling;
 mod stream;
 mod user_step;
 mod walk;
+mod watermark;
 
 pub use providers::{stream_provider, table_provider};
 pub use query::{OutputMode, Query, plan_query};
 pub use rewrite::configure;
 pub use swiftwater_operators::from_datafusion;
 pub use user_step::{UserCode, UserStep};
+pub use watermark::WatermarkNode;

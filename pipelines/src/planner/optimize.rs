@@ -3,19 +3,22 @@
 //! Left to itself, the optimizer drops an aggregate that nothing selects, merges two that look alike, and replaces a
 //! stream behind `WHERE false` with an empty table. An edit to a filter would then change what a checkpoint holds.
 //! So it gets only the rules that keep every stream, and each node that is not stateless is [`Sealed`] into a leaf.
-//! That node's lowering optimizes its input in turn.
+//! That node's lowering optimizes its input in turn. One that passes columns on is told which of them are wanted, so
+//! that a source still decodes no others.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchemaRef, Result};
+use datafusion::common::{DFSchema, DFSchemaRef, Result};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{Distinct, Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 
 use super::providers::reads_stream;
 use super::walk::for_each_node;
+use super::watermark::WatermarkNode;
 
 const RULES: [&str; 12] = [
     "rewrite_set_comparison",
@@ -43,11 +46,44 @@ pub fn optimize(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan
     let mut options = session.config_options().as_ref().clone();
     // As a join, a scalar subquery is loaded and refreshed like any other table.
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    Optimizer::with_rules(rules).optimize(
-        plan,
-        &OptimizerContext::new_with_config_options(Arc::new(options)),
-        |_, _| {},
-    )
+    let context = OptimizerContext::new_with_config_options(Arc::new(options));
+    narrow_sealed_nodes(Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {})?)
+}
+
+/// Takes out of each sealed node's schema the columns whose names nothing mentions.
+fn narrow_sealed_nodes(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let names = |plan: &LogicalPlan| plan.schema().columns().into_iter().map(|column| column.name);
+    let mut wanted: HashSet<_> = names(&plan).collect();
+    for_each_node(&plan, &mut |node| match node {
+        // These find their columns by number.
+        LogicalPlan::Union(_) | LogicalPlan::Unnest(_) => wanted.extend(node.inputs().into_iter().flat_map(names)),
+        _ => wanted.extend(node.expressions().iter().flat_map(Expr::column_refs).map(|column| column.name.clone())),
+    });
+    let mut narrowed: Vec<DFSchemaRef> = Vec::new();
+    let plan = plan.transform_up(|node| {
+        let before = node.schema().fields().len();
+        let node = match Sealed::inside(&node) {
+            Some(inside) if passes_columns_on(inside) => Sealed::leaf(inside.clone(), only(node.schema(), &wanted)?),
+            _ if node.inputs().iter().any(|input| narrowed.contains(input.schema())) => node.recompute_schema()?,
+            _ => return Ok(Transformed::no(node)),
+        };
+        if node.schema().fields().len() < before {
+            narrowed.push(node.schema().clone());
+        }
+        Ok(Transformed::yes(node))
+    });
+    plan.data()
+}
+
+fn passes_columns_on(node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::Window(_) | LogicalPlan::Join(_) | LogicalPlan::Distinct(Distinct::On(_)))
+        || WatermarkNode::of(node).is_some()
+}
+
+fn only(schema: &DFSchema, wanted: &HashSet<String>) -> Result<DFSchemaRef> {
+    let kept = schema.iter().filter(|(_, field)| wanted.contains(field.name()));
+    let kept = kept.map(|(table, field)| (table.cloned(), field.clone())).collect();
+    DFSchema::new_with_metadata(kept, schema.metadata().clone()).map(Arc::new)
 }
 
 /// `expires > now()` must not sink into a table's side of a join, where it would be tested once, at the load. Nor
@@ -62,8 +98,12 @@ fn filters_may_move(plan: &LogicalPlan) -> bool {
 }
 
 /// A node and everything under it, which the optimizer takes for a leaf.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
-pub struct Sealed(LogicalPlan);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Sealed {
+    node: LogicalPlan,
+    /// Those of the node's columns that are wanted.
+    schema: DFSchemaRef,
+}
 
 impl Sealed {
     fn seal(node: LogicalPlan) -> Transformed<LogicalPlan> {
@@ -72,13 +112,23 @@ impl Sealed {
             Filter(_) | Join(_) | Projection(_) | Repartition(_) | SubqueryAlias(_) | TableScan(_) | Union(_)
             | Unnest(_) => Transformed::no(node),
             _ if !reads_stream(&node) => Transformed::no(node),
-            _ => Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(Self(node)) })),
+            _ => Transformed::yes(Self::leaf(node.clone(), node.schema().clone())),
         }
+    }
+
+    fn leaf(node: LogicalPlan, schema: DFSchemaRef) -> LogicalPlan {
+        LogicalPlan::Extension(Extension { node: Arc::new(Self { node, schema }) })
     }
 
     pub fn inside(node: &LogicalPlan) -> Option<&LogicalPlan> {
         let LogicalPlan::Extension(extension) = node else { return None };
-        extension.node.as_any().downcast_ref::<Self>().map(|sealed| &sealed.0)
+        extension.node.as_any().downcast_ref::<Self>().map(|sealed| &sealed.node)
+    }
+}
+
+impl PartialOrd for Sealed {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        self.node.partial_cmp(&other.node).filter(|order| order.is_ne() || self == other)
     }
 }
 
@@ -92,7 +142,7 @@ impl UserDefinedLogicalNodeCore for Sealed {
     }
 
     fn schema(&self) -> &DFSchemaRef {
-        self.0.schema()
+        &self.schema
     }
 
     fn expressions(&self) -> Vec<Expr> {
@@ -100,7 +150,7 @@ impl UserDefinedLogicalNodeCore for Sealed {
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0.display())
+        write!(f, "{}", self.node.display())
     }
 
     fn with_exprs_and_inputs(&self, _exprs: Vec<Expr>, _inputs: Vec<LogicalPlan>) -> Result<Self> {

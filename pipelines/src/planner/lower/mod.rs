@@ -4,6 +4,7 @@ mod aggregate;
 mod distinct;
 mod filter;
 mod join;
+mod operands;
 mod project;
 mod refusals;
 mod repartition;
@@ -11,6 +12,7 @@ mod scan;
 mod union;
 mod unnest;
 mod user_step;
+mod watermark;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,6 +29,7 @@ use super::optimize::{Sealed, optimize};
 use super::replay::Replay;
 use super::stream::Stream;
 use super::user_step::UserStep;
+use super::watermark::WatermarkNode;
 
 pub struct Lowering<'a> {
     session: &'a SessionState,
@@ -50,6 +53,7 @@ impl<'a> Lowering<'a> {
 
     /// `node` reads a stream.
     fn lower(&mut self, node: &LogicalPlan) -> Result<Stream> {
+        let wanted = node.schema();
         match Sealed::inside(node).unwrap_or(node) {
             LogicalPlan::TableScan(node) => scan::lower(self, node),
             LogicalPlan::SubqueryAlias(node) => self.lower(&node.input),
@@ -62,6 +66,7 @@ impl<'a> Lowering<'a> {
             LogicalPlan::Union(node) => union::lower(self, node),
             LogicalPlan::Repartition(node) => repartition::lower(self, node),
             other if let Some(node) = UserStep::of(other) => user_step::lower(self, node),
+            other if let Some(node) = WatermarkNode::of(other) => watermark::lower(self, node, wanted),
             other => Err(refusals::of_node(other)),
         }
     }

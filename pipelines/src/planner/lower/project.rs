@@ -55,6 +55,11 @@ impl Stream {
         self.conformed(schema)
     }
 
+    /// Keeps as many leading columns as `schema` has, and takes no step just to rename them.
+    pub fn narrowed(self, schema: SchemaRef) -> Self {
+        if self.schema.fields().len() == schema.fields().len() { self } else { self.conformed(schema) }
+    }
+
     /// Like [`Stream::renamed`], but the rows get exactly this schema.
     pub fn conformed(self, schema: SchemaRef) -> Self {
         if self.schema == schema {

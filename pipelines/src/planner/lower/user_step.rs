@@ -1,10 +1,12 @@
 //! Handlers and async maps. Whatever they read, each row that they give stands alone.
 
+use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
-use swiftwater_engine::{Error, Result, Routing, StateIdentity};
+use swiftwater_engine::{Result, Routing, StateIdentity};
 use swiftwater_operators::Unwanted;
 
 use super::{Lowering, refusals};
+use crate::planner::event_time::EventTimes;
 use crate::planner::lineage::Lineage;
 use crate::planner::stream::{Stream, row_schema};
 use crate::planner::user_step::UserStep;
@@ -17,11 +19,8 @@ pub fn lower(lowering: &mut Lowering, node: &UserStep) -> Result<Stream> {
     let input = row_schema(node.input.schema());
     let stream = stream?.renamed(input.clone());
 
-    if let Some(column) = node.code.event_time
-        && stream.stage.flatten().iter().all(|stage| stage.event_time.is_none())
-    {
-        return Err(Error::invalid("the handler uses event time, and its stream has no watermark")
-            .with_help(format!("call `with_watermark` on `{column}` before it")));
+    if let Some(column) = node.code.event_time {
+        EventTimes::of(&node.input).require(&Expr::Column(Column::from_name(column)), "the handler")?;
     }
     // Even an async map needs a shuffle, since a source's actor cannot wait for calls.
     let (routing, identity) = match &node.code.key {

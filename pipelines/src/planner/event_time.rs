@@ -1,0 +1,88 @@
+//! Which columns of a plan are event time.
+//!
+//! A watermark promises something only of the column that it was declared on. Copies of that column keep the promise.
+//! What is computed from it does not, since the result could lie anywhere.
+
+use std::time::Duration;
+
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
+use swiftwater_engine::{Error, Result};
+
+use super::optimize::Sealed;
+use super::spelling::spell;
+use super::watermark::WatermarkNode;
+
+/// The event-time columns of one plan.
+pub struct EventTimes<'a> {
+    schema: &'a DFSchema,
+    /// For each column that is event time, its watermark's delay.
+    delays: Vec<Option<Duration>>,
+    /// Whether any source under the plan has a watermark, even one whose column is gone.
+    pub has_watermark: bool,
+}
+
+impl<'a> EventTimes<'a> {
+    pub fn of(plan: &'a LogicalPlan) -> Self {
+        let inputs = Sealed::inside(plan).map_or_else(|| plan.inputs(), |node| vec![node]);
+        let inputs: Vec<_> = inputs.into_iter().map(Self::of).collect();
+        let (schema, watermark) = (plan.schema(), WatermarkNode::of(plan));
+        let by_name = |column: &Column| inputs.iter().find_map(|input| input.delay_of_column(column));
+        let mut delays: Vec<_> = match (plan, &inputs[..]) {
+            (LogicalPlan::SubqueryAlias(_), [input]) => input.delays.clone(),
+            (LogicalPlan::Projection(node), [input]) => input.delays_of(&node.expr),
+            (LogicalPlan::Distinct(Distinct::On(node)), [input]) => input.delays_of(&node.select_expr),
+            (LogicalPlan::Union(_), _) => (0..schema.fields().len()).map(|column| in_all(&inputs, column)).collect(),
+            (LogicalPlan::Aggregate(_), _) => Vec::new(),
+            (LogicalPlan::Extension(_), _) if watermark.is_none() && Sealed::inside(plan).is_none() => Vec::new(),
+            _ => schema.columns().iter().map(by_name).collect(),
+        };
+        delays.resize(schema.fields().len(), None);
+        if let Some(watermark) = watermark {
+            delays[watermark.column] = Some(watermark.delay);
+        }
+        Self { schema, delays, has_watermark: watermark.is_some() || inputs.iter().any(|input| input.has_watermark) }
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        let columns = self.schema.columns().into_iter().zip(&self.delays);
+        columns.filter_map(|(column, delay)| delay.map(|_| column)).collect()
+    }
+
+    /// `None` unless `expr` is event time.
+    pub fn delay_of(&self, expr: &Expr) -> Option<Duration> {
+        match expr {
+            Expr::Alias(alias) => self.delay_of(&alias.expr),
+            Expr::Column(column) => self.delay_of_column(column),
+            _ => None,
+        }
+    }
+
+    /// The delay of `time`, which `step` needs to be event time.
+    pub fn require(&self, time: &Expr, step: &str) -> Result<Duration> {
+        self.delay_of(time).ok_or_else(|| {
+            let name = spell(time);
+            let help = match self.columns().first() {
+                Some(column) => format!("use `{}`, or move the watermark", column.name),
+                None if self.has_watermark => {
+                    "select the watermark's column unchanged, and give every side of a union a watermark".to_owned()
+                }
+                None => format!("call `with_watermark` on `{name}` first, or give the source a `watermark`"),
+            };
+            Error::invalid(format!("{step} needs event time, and `{name}` has no watermark")).with_help(help)
+        })
+    }
+
+    fn delays_of(&self, exprs: &[Expr]) -> Vec<Option<Duration>> {
+        exprs.iter().map(|expr| self.delay_of(expr)).collect()
+    }
+
+    fn delay_of_column(&self, column: &Column) -> Option<Duration> {
+        self.delays[self.schema.maybe_index_of_column(column)?]
+    }
+}
+
+/// A column of a union is event time if it is so on every side.
+fn in_all(sides: &[EventTimes], column: usize) -> Option<Duration> {
+    sides.iter().try_fold(Duration::ZERO, |longest, side| Some(longest.max((*side.delays.get(column)?)?)))
+}
