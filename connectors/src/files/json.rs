@@ -41,14 +41,18 @@ impl Format for JsonLines {
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
         let mut members = Members::default();
         for file in files {
-            // Lines that do not parse are left for `read`, which explains them.
-            lines(&read_text(file)?)
-                .flat_map(|(_, line)| serde_json::from_str(line))
-                .for_each(|row| members.widen(row));
+            for (number, line) in lines(&read_text(file)?) {
+                let Ok(row) = serde_json::from_str(line) else {
+                    // The decoder explains broken lines best. One that it accepts has a `NaN`, or is very deep.
+                    self.read(file, &Arc::new(Schema::empty()))?;
+                    let problem = format!("{}, line {number}: no types can be inferred from this", file.display());
+                    return Err(Error::invalid(problem).with_help("set `schema`"));
+                };
+                members.widen(row);
+            }
         }
         let schema = Arc::new(Schema::new(members.into_fields()));
         if schema.fields().is_empty() {
-            self.read(&files[0], &schema)?;
             let problem = format!("{} has no fields from which to infer a schema", files[0].display());
             return Err(Error::invalid(problem).with_help("set `schema`"));
         }

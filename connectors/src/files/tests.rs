@@ -109,6 +109,12 @@ async fn a_json_mistake_names_its_file_line_and_field() {
 }
 
 #[tokio::test]
+async fn inference_passes_over_no_line() {
+    let (_folder, path) = saved("{\"id\":1}\n{\"id\":2,\"share\":NaN}");
+    assert!(read(Json::new(path)).await.contains("line 2: no types can be inferred"));
+}
+
+#[tokio::test]
 async fn inference_never_picks_a_type_that_loses_digits() {
     let (_folder, path) = saved(
         "a,b,c,d,e,f,g,h\n1,1,007,9007199254740993,TRUE,2026-03-01,2026-03-01 09:30,\n-2,1.5,8,0.5,false,,2026-03-01,\n",

@@ -154,3 +154,22 @@ impl Log {
         Some(Batch { rows: push.rows.slice(skipped, tags.len()), tags })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn each_push_is_one_batch_from_the_saved_position_on() {
+        let source = MemorySource::new("n INT", 1).unwrap();
+        [3, 1, 4].into_iter().try_for_each(|rows| source.push_json(0, &vec!["{}"; rows])).unwrap();
+        let resume = Some([(TOPIC, 0, 1)].into_iter().collect());
+        let request = ReadRequest { name: "numbers".into(), columns: Vec::new(), parallelism: 1, resume };
+        let mut reader = source.open(&FlowContext::new("p", "f"), request).await.unwrap().readers.remove(0);
+        reader.read_until(None).unwrap();
+        let mut output = Output::default();
+        while reader.poll_read(&mut Context::from_waker(Waker::noop()), 1, &mut output).is_ready() {}
+        assert_eq!(output.batches.iter().map(Batch::len).collect::<Vec<_>>(), [2, 1, 4]);
+        assert_eq!(reader.positions(), source.latest().await.unwrap());
+    }
+}

@@ -10,12 +10,13 @@ use swiftwater_engine::{Error, Result};
 
 use crate::Pipeline;
 
-const CONNECTORS: [(&str, Role, Add); 8] = [
+const CONNECTORS: &[(&str, Role, Add)] = &[
     ("kafka", Role::Source, source::<Kafka>),
     ("rate", Role::Source, source::<Rate>),
     ("csv", Role::Table, table::<Csv>),
     ("json", Role::Table, table::<Json>),
     ("parquet", Role::Table, table::<Parquet>),
+    ("kafka", Role::Table, table::<Kafka>),
     ("kafka", Role::Sink, sink::<Kafka>),
     ("postgresql", Role::Sink, sink::<Postgres>),
     ("console", Role::Sink, sink::<Console>),

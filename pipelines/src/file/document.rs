@@ -14,6 +14,9 @@ use super::values::{anchor_path, expand_variables};
 
 const GROUPS: [&str; 4] = ["sources", "tables", "sinks", "flows"];
 
+/// With more than this, the file is not TOML at all. Only the first on a line is counted.
+const MAX_SYNTAX_ERRORS: usize = 10;
+
 #[derive(Default)]
 pub(super) struct Document {
     pub top: Section,
@@ -47,9 +50,12 @@ impl Document {
     /// Gives `None` if the text is not TOML. `folder` is where relative paths start.
     pub(super) fn parse(text: &str, folder: &Path, mistakes: &mut Mistakes) -> Option<Self> {
         let (root, errors) = DeTable::parse_recoverable(text);
-        for error in &errors {
-            let place = Place::Syntax(error.span().map_or(0, |span| span.start));
-            mistakes.add(place, Error::invalid(format!("this is not valid TOML: {}", error.message())));
+        let mut errors: Vec<_> =
+            errors.iter().map(|error| (error.span().map_or(0, |span| span.start), error)).collect();
+        errors.sort_by_key(|&(offset, _)| offset);
+        errors.dedup_by(|later, earlier| text.get(earlier.0..later.0).is_some_and(|between| !between.contains('\n')));
+        for &(offset, error) in errors.iter().take(MAX_SYNTAX_ERRORS) {
+            mistakes.add(Place::Syntax(offset), Error::invalid(format!("this is not valid TOML: {}", error.message())));
         }
         errors.is_empty().then(|| Flattener { folder, mistakes }.document(root.get_ref()))
     }

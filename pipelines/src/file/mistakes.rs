@@ -13,6 +13,7 @@ use miette::{
 };
 use regex::Regex;
 use swiftwater_engine::{Error, Result};
+use toml::de::DeTable;
 
 use super::document::Entry;
 use super::sql_place::{POSITION, locate};
@@ -56,10 +57,7 @@ impl Mistakes {
     pub(super) fn add(&mut self, place: Place, error: Error) {
         let excerpt = match place {
             Place::Heading(name) if name.is_empty() => None,
-            Place::Heading(name) => {
-                let rest = &self.text[name.end..];
-                Some(self.excerpt(name.clone(), "", if rest.starts_with(']') { "]" } else { "" }))
-            }
+            Place::Heading(name) => Some(self.excerpt(name.clone(), "", leading_key(&self.text[name.end..]))),
             Place::Entry(entry) => Some(self.entry_excerpt(&entry, &error)),
             Place::Syntax(offset) => Some(self.syntax_excerpt(offset)),
         };
@@ -106,14 +104,14 @@ impl Mistakes {
         self.excerpt(entry.key_span.clone(), "", &format!(" = {}", if harmless { first_line(written) } else { HIDDEN }))
     }
 
-    /// Shows a key or a heading. After a first syntax error, even what looks like one may be a piece of a secret.
+    /// Shows a key or a heading, but only after sound TOML: within a string, the same text may be part of a secret.
     fn syntax_excerpt(&self, offset: usize) -> Excerpt {
         let line = self.line_around(offset);
         let text = &self.text[line.clone()];
-        let key = &text[..text.find(|c| !is_in_key(c)).unwrap_or(text.len())];
+        let (key, is_key) = (leading_key(text), DeTable::parse(&self.text[..line.start]).is_ok());
         let shown = match text[key.len()..].chars().next() {
-            Some('=') if self.is_empty() => format!("{key}= {HIDDEN}"),
-            _ if self.is_empty() && key.starts_with('[') => key.to_owned(),
+            Some('=') if is_key => format!("{key}= {HIDDEN}"),
+            _ if is_key && key.starts_with('[') => key.to_owned(),
             _ => HIDDEN.to_owned(),
         };
         Excerpt { marked: 0..shown.len(), text: shown, ..self.excerpt(line.start..line.start, "", "") }
@@ -123,7 +121,7 @@ impl Mistakes {
     fn excerpt(&self, marked: Range<usize>, before: &str, after: &str) -> Excerpt {
         let start = self.line_around(marked.start).start;
         let lead = &self.text[start..marked.start - before.len()];
-        let lead = if lead.trim_end_matches(['=', ' ']).chars().all(is_in_key) { lead } else { "… " };
+        let lead = if lead[leading_key(lead).len()..].trim_end_matches(['=', ' ']).is_empty() { lead } else { "… " };
         let (head, word) = (format!("{lead}{before}"), first_line(&self.text[marked]));
         Excerpt {
             file: self.file.clone(),
@@ -143,8 +141,9 @@ fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
-fn is_in_key(c: char) -> bool {
-    c.is_alphanumeric() || "_-.\"'[] \t".contains(c)
+/// As much of the start of `text` as could be a key or a heading.
+fn leading_key(text: &str) -> &str {
+    text.split(|c: char| !c.is_alphanumeric() && !"_-.\"'[] \t".contains(c)).next().unwrap_or_default()
 }
 
 impl SourceCode for Excerpt {

@@ -72,6 +72,12 @@ async fn every_mistake_is_reported_at_its_line_however_the_file_was_saved() {
 }
 
 #[tokio::test]
+async fn broken_toml_is_reported_once_a_line() {
+    let report = check("[sources.a\nformat = 'rate'\n[flows.f]\ntarget = two words\n").await;
+    assert_problems(&report, &[("1:1", "[sources.a"), ("4:1", "not valid TOML")]);
+}
+
+#[tokio::test]
 async fn what_is_not_built_is_refused() {
     let pipeline = r#"storage = "s3://bucket/state"
 sources.plain.format = "rate"

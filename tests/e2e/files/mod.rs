@@ -1,4 +1,6 @@
-//! Static tables from files, joined to a running stream.
+//! Static tables from files, joined to a running stream; and the other connectors that need no server.
+
+mod local;
 
 use std::fs;
 
@@ -29,6 +31,16 @@ async fn a_running_flow_picks_up_a_replaced_file() {
         run.wait_for_output(r#"{"name":"after"}"#).await;
         assert!(run.stop(Signal::SIGINT).await.success(), "{}", run.output());
     }
+}
+
+#[tokio::test]
+async fn a_stray_value_that_makes_text_of_a_column_is_warned_of() {
+    let folder = joining("format = 'csv'");
+    folder.write("shops", "id,name,floor\n0,a,1\n1,b,n/a\n2,c,3\n");
+    let mut check = Process::spawn(&mut swiftwater(&folder, &["check", "p.toml"]));
+    assert!(check.wait().await.success(), "{}", check.output());
+    assert_has(&check.stderr(), "column `floor` is read as STRING, since `n/a` is no number");
+    assert_eq!(check.stderr().lines().count(), 1);
 }
 
 #[tokio::test]

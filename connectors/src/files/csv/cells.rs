@@ -71,6 +71,12 @@ pub(super) fn infer(values: &[&str]) -> DataType {
     }
 }
 
+/// The first of a few values, such as `n/a`, that keep a column of numbers from being one.
+pub(super) fn stray_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
+    let mut strays = values.iter().filter(|value| float::<f64>(value.trim()).is_none());
+    strays.next().copied().filter(|_| strays.count() < values.len() / 2)
+}
+
 /// Not a code with leading zeros, nor a telephone number.
 fn is_plain_number(text: &str) -> bool {
     !matches!(text.trim_start_matches('-').as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..])

@@ -64,7 +64,15 @@ impl Format for CsvFormat {
                 let index = sheet.column_index(&name, position)?;
                 values.extend(sheet.records.iter().filter_map(|record| self.dialect.cell(record, index)));
             }
-            Ok(Field::new(name, if self.infer_types { cells::infer(&values) } else { DataType::Utf8 }, true))
+            if !self.infer_types {
+                return Ok(Field::new(name, DataType::Utf8, true));
+            }
+            if let Some(stray) = cells::stray_among_numbers(&values).map(excerpt) {
+                tracing::warn!(
+                    "column `{name}` is read as STRING, since `{stray}` is no number; see `schema` and `nullValue`"
+                );
+            }
+            Ok(Field::new(name, cells::infer(&values), true))
         };
         let fields = sheets[0].column_names()?.into_iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
         Ok(Arc::new(Schema::new(fields)))
