@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod files;
+mod handlers;
 mod kafka;
 mod postgres;
 mod runtime;
