@@ -77,6 +77,8 @@ pub struct SinkTerms {
     pub max_writers: Option<usize>,
     /// The time between checkpoints when the flow sets none.
     pub default_interval: Option<Duration>,
+    /// The target forgets a marker after a quiet time, so a missing one matters only while an epoch is pending.
+    pub markers_expire: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

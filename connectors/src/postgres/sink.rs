@@ -106,6 +106,7 @@ impl SinkPlan for Plan {
             version_column: self.keys.version,
             max_writers: None,
             default_interval: (self.delivery == Delivery::ExactlyOnce).then_some(Duration::from_millis(100)),
+            markers_expire: false,
         }
     }
 

@@ -11,8 +11,13 @@ pub async fn settle_with_sink(manifest: Manifest, sink: &dyn SinkPlan, flow: &Fl
     if sink.terms().delivery == Delivery::AtLeastOnce {
         return Ok(Checkpoint { follows_sink: false, ..manifest.committed });
     }
-    let marker = sink.take_over(flow, &|marker| matching(&manifest, marker).map(drop)).await?;
-    Ok(Checkpoint { marker, follows_sink: true, ..matching(&manifest, marker)?.clone() })
+    let may_be_gone = sink.terms().markers_expire && manifest.pending.is_none();
+    let choose = |marker: Option<Marker>| match marker {
+        None if may_be_gone => Ok(&manifest.committed),
+        marker => matching(&manifest, marker),
+    };
+    let marker = sink.take_over(flow, &|marker| choose(marker).map(drop)).await?;
+    Ok(Checkpoint { marker, follows_sink: true, ..choose(marker)?.clone() })
 }
 
 fn matching(manifest: &Manifest, found: Option<Marker>) -> Result<&Checkpoint> {

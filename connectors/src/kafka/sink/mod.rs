@@ -121,6 +121,7 @@ impl SinkPlan for KafkaPlan {
                 delivery: Delivery::ExactlyOnce,
                 max_writers: Some(1),
                 default_interval: Some(Duration::from_millis(100)),
+                markers_expire: true,
                 ..SinkTerms::default()
             },
         }
