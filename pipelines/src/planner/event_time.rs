@@ -5,12 +5,15 @@
 
 use std::time::Duration;
 
+use arrow::datatypes::TimeUnit::Microsecond;
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use swiftwater_engine::{Error, Result};
 
 use super::optimize::Sealed;
 use super::spelling::spell;
+use super::user_step::UserStep;
 use super::watermark::WatermarkNode;
 
 /// The event-time columns of one plan.
@@ -34,6 +37,14 @@ impl<'a> EventTimes<'a> {
             (LogicalPlan::Distinct(Distinct::On(node)), [input]) => input.delays_of(&node.select_expr),
             (LogicalPlan::Union(_), _) => (0..schema.fields().len()).map(|column| in_all(&inputs, column)).collect(),
             (LogicalPlan::Aggregate(_), _) => Vec::new(),
+            // The user's code cannot be looked into, so a time that keeps its name is taken for a copy.
+            _ if UserStep::of(plan).is_some() => {
+                let is_time = |field: &Field| matches!(field.data_type(), DataType::Timestamp(Microsecond, _));
+                schema
+                    .iter()
+                    .map(|(_, field)| by_name(&Column::from_name(field.name())).filter(|_| is_time(field)))
+                    .collect()
+            }
             (LogicalPlan::Extension(_), _) if watermark.is_none() && Sealed::inside(plan).is_none() => Vec::new(),
             _ => schema.columns().iter().map(by_name).collect(),
         };

@@ -3,6 +3,7 @@
 mod async_map;
 mod bad_rows;
 mod changes;
+mod event_time;
 mod initial_state;
 mod kit;
 mod model;
