@@ -1,7 +1,7 @@
 //! `init` and `check`, and the same commands on a Rust pipeline.
 
 use std::fs;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 use swiftwater::Pipeline;
@@ -75,6 +75,12 @@ async fn a_flag_that_cannot_be_obeyed_is_refused() {
 
 #[tokio::test]
 async fn a_rust_pipeline_takes_the_same_commands() {
+    // `cli` takes over the signals and logs of its process, so the test runs again in one of its own.
+    if std::env::var_os("IN_OWN_PROCESS").is_none() {
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        again.arg("a_rust_pipeline_takes_the_same_commands").env("IN_OWN_PROCESS", "1");
+        return assert_has(&Process::run(&mut again).await, "read source [n] from memory");
+    }
     let (folder, source, sink) = (Folder::new("own"), MemorySource::new("n INT", 1).unwrap(), MemorySink::new());
     source.push_json(0, &[r#"{"n":1}"#]).unwrap();
     let cli = async |arguments: &[&str]| {
