@@ -37,7 +37,7 @@ async fn an_unreachable_broker_is_named_by_check_and_at_start() -> Result<()> {
 
 #[tokio::test]
 async fn tls_and_sasl_carry_rows_and_refuse_strangers() -> Result<()> {
-    let server = KafkaServer::builder().secured().start().await;
+    let server = kafka().await;
     let (input, output) = (server.topic(1).await, server.topic(1).await);
     server.produce(&input, ["1"]).await;
     let client = |protocol: &str, mechanism: Option<&str>| {
@@ -52,8 +52,8 @@ async fn tls_and_sasl_carry_rows_and_refuse_strangers() -> Result<()> {
     };
     let copy = async |client: Kafka| -> Result<String> {
         let (job, source) = (Job::new(), client.clone().subscribe(&input).starting_offsets("earliest"));
-        let running = drain(&job.pipeline(source, COPY, client.topic(&output))?).await?;
-        Ok(format!("{} {:?}", running.flows()[0].explain(), running.flows()[0].last_progress()))
+        let flow = drain(&job.pipeline(source, COPY, client.topic(&output))?).await?;
+        Ok(format!("{} {:?}", flow.explain(), flow.last_progress()))
     };
     let ways = [
         ("SSL", None),

@@ -49,9 +49,9 @@ async fn a_bad_message_stops_the_flow_with_its_place_or_is_skipped() -> Result<(
     assert_refused(job.rows(source.clone(), "SELECT n FROM input").await, &[&place, "invalid JSON"]);
 
     let skip = |flow: &mut Flow| _ = flow.on_bad_row(OnBadRow::Skip);
-    let running = drain(&job.pipeline_with(source, "SELECT n FROM input", sink.clone(), skip)?).await?;
+    let flow = drain(&job.pipeline_with(source, "SELECT n FROM input", sink.clone(), skip)?).await?;
     assert_eq!(sink.json_rows(), [1, 3, 4].map(|n| json!({"n": n})));
-    assert_eq!(running.flows()[0].recent_progress().iter().map(|report| report.num_bad_rows).sum::<u64>(), 1);
+    assert_eq!(flow.recent_progress().iter().map(|report| report.num_bad_rows).sum::<u64>(), 1);
     Ok(())
 }
 

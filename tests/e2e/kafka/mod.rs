@@ -65,9 +65,9 @@ impl Job {
     }
 }
 
-async fn drain(pipeline: &Pipeline) -> Result<Running> {
+async fn drain(pipeline: &Pipeline) -> Result<FlowHandle> {
     let running = pipeline.start_with(DRAIN).await?;
-    running.await_termination().await.map(|()| running)
+    running.await_termination().await.map(|()| running.flows()[0].clone())
 }
 
 async fn connector() -> Kafka {

@@ -49,9 +49,9 @@ async fn a_run_to_the_end_passes_transaction_markers_and_aborted_records() -> Re
     eventually_eq(vec![10], async || broker.end_offsets(&topic).await).await;
 
     let (job, sink) = (Job::new(), MemorySink::new());
-    let running = drain(&job.pipeline(from_start(&topic).await, TEXTS, sink.clone())?).await?;
+    let flow = drain(&job.pipeline(from_start(&topic).await, TEXTS, sink.clone())?).await?;
     assert_eq!(sorted_numbers(&sink.json_rows()), all(0..5));
-    assert_eq!(running.flows()[0].last_progress().unwrap().lag(), Some(0));
+    assert_eq!(flow.last_progress().unwrap().lag(), Some(0));
 
     let live = Job::new();
     let running = live.pipeline(from_start(&topic).await, TEXTS, MemorySink::new())?.start().await?;
@@ -114,7 +114,7 @@ async fn micro_batches_keep_to_their_limit_and_to_each_partitions_order() -> Res
     let source = from_start(&topic).await.max_offsets_per_trigger(100).max_partitions(1);
     let (job, sink) = (Job::new(), MemorySink::new());
     let sql = r#"SELECT "partition" AS p, "offset" AS n FROM input"#;
-    let running = drain(&job.pipeline(source.option("kafka.queued.min.messages", 10), sql, sink.clone())?).await?;
+    let flow = drain(&job.pipeline(source.option("kafka.queued.min.messages", 10), sql, sink.clone())?).await?;
 
     let rows = sink.json_rows();
     for (partition, count) in [(0, 900), (1, 100)] {
@@ -124,7 +124,7 @@ async fn micro_batches_keep_to_their_limit_and_to_each_partitions_order() -> Res
     for (index, batch) in rows.chunks(100).enumerate() {
         assert_eq!(batch.iter().filter(|row| row["p"] == 1).count(), 10, "batch {index}");
     }
-    assert!(running.flows()[0].last_progress().unwrap().batch_id >= 9);
+    assert!(flow.last_progress().unwrap().batch_id >= 9);
     Ok(())
 }
 

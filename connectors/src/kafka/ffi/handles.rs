@@ -138,7 +138,8 @@ impl Events {
 
 /// Errors reach users once, through the flow. So only what librdkafka says about their settings is a warning.
 fn log(facility: &str, line: &str) {
-    if facility == "CONFWARN" {
+    // It calls this setting of ours experimental, which users can do nothing about.
+    if facility == "CONFWARN" && !line.contains("enable.gapless.guarantee") {
         tracing::warn!(target: "librdkafka", "{line}");
     } else {
         tracing::debug!(target: "librdkafka", "{facility} {line}");
