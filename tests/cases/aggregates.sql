@@ -112,3 +112,17 @@ SELECT t.shop, name, n FROM (SELECT shop, count(*) AS n FROM payments GROUP BY s
 -- key: label
 -- plan: from stage 2 shuffled by key
 SELECT concat(userId, '/', colour) AS label, count(*) AS n FROM payments GROUP BY userId, colour HAVING count(*) < 3
+
+-- case: a table row that fails does not delete the key of one that matches
+-- key: userId
+SELECT userId, n, name FROM (SELECT userId, count(*) * 10 AS n FROM payments GROUP BY userId)
+JOIN shops ON n BETWEEN cap AND cap + 9
+
+-- case: each joined row leaves a table that is keyed by both sides
+-- key: userId, name
+SELECT userId, name FROM (SELECT userId, count(*) * 5 AS n FROM payments GROUP BY userId) JOIN shops ON n < cap
+
+-- case: subqueries before and after an aggregate
+-- key: userId
+SELECT userId, sum(amount + 1) AS a, sum(amount + 2) AS b FROM payments WHERE amount > (SELECT avg(cap) FROM shops)
+GROUP BY userId HAVING sum(amount) < (SELECT max(budget) / 20 FROM users) AND userId IN (SELECT userId FROM users)

@@ -54,3 +54,18 @@ SELECT id FROM payments p WHERE paid OR EXISTS (SELECT 1 FROM users u WHERE u.us
 
 -- case: scalar subqueries
 SELECT id, (SELECT count(*) FROM shops s WHERE s.shop = p.shop) AS n FROM payments p WHERE amount > (SELECT avg(cap) FROM shops)
+
+-- case: an anti join with the table first
+SELECT id FROM shops s RIGHT ANTI JOIN payments p ON p.shop = s.shop
+
+-- case: EXCEPT a table
+SELECT shop FROM payments EXCEPT SELECT shop FROM shops
+
+-- case: a comparison with ALL
+SELECT id FROM payments WHERE amount > ALL (SELECT cap FROM shops WHERE cap < 50)
+
+-- case: a lateral join
+SELECT id, s.name FROM payments p, LATERAL (SELECT name FROM shops WHERE shop = p.shop) s
+
+-- case: a join to VALUES
+SELECT id, v FROM payments JOIN (VALUES (1, 'a'), (2, 'b')) t(k, v) ON shop = k

@@ -66,7 +66,17 @@ SELECT * FROM (SELECT userId, count(*) AS n FROM payments GROUP BY userId) DISTR
 -- case: a sink keyed by a table row that the aggregate picks
 -- key: userId, name
 -- refused: the sink's key holds `name`
-SELECT userId, name FROM (SELECT userId, sum(amount) AS total FROM payments GROUP BY userId) JOIN shops ON total < cap
+SELECT userId, name FROM (SELECT userId, count(*) AS n FROM payments GROUP BY userId) JOIN shops ON n = shop
+
+-- case: a filter on joined rows that share a sink's key
+-- key: shop
+-- refused: one that fails would delete one that passes
+SELECT t.shop, n FROM (SELECT shop, count(*) AS n FROM payments GROUP BY shop) t LEFT JOIN shops s ON t.shop = s.shop
+WHERE n * 20 < coalesce(cap, 0)
+
+-- case: IN outside a filter
+-- refused: cannot be turned into a join
+SELECT id, shop IN (SELECT shop FROM shops) AS known FROM payments
 
 -- case: a clock that would stand still
 -- refused: would stand still

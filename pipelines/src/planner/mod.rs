@@ -23,6 +23,5 @@ mod watermark;
 pub use providers::{stream_provider, table_provider};
 pub use query::{OutputMode, Query, plan_query};
 pub use rewrite::configure;
-pub use swiftwater_operators::from_datafusion;
 pub use user_step::{UserCode, UserStep};
 pub use watermark::WatermarkNode;

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{Distinct, Expr, Extension, LogicalPlan, UserDefin
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 
 use super::providers::reads_stream;
+use super::stream::Deletes;
 use super::walk::for_each_node;
 use super::watermark::WatermarkNode;
 
@@ -36,11 +37,11 @@ const RULES: [&str; 12] = [
 ];
 const PUSH_DOWN_FILTER: &str = "push_down_filter";
 
-pub fn optimize(session: &SessionState, plan: LogicalPlan) -> Result<LogicalPlan> {
+pub fn optimize(session: &SessionState, plan: LogicalPlan, deletes: Deletes) -> Result<LogicalPlan> {
     let plan = plan.transform_down(|node| Ok(Sealed::seal(node))).data()?;
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| RULES.contains(&rule.name()));
-    if !filters_may_move(&plan) {
+    if !filters_may_move(&plan, deletes) {
         rules.retain(|rule| rule.name() != PUSH_DOWN_FILTER);
     }
     let mut options = session.config_options().as_ref().clone();
@@ -87,12 +88,12 @@ fn only(schema: &DFSchema, wanted: &HashSet<String>) -> Result<DFSchemaRef> {
 }
 
 /// `expires > now()` must not sink into a table's side of a join, where it would be tested once, at the load. Nor
-/// may a filter on updates pass a join: it has to see the joined rows to delete them.
-fn filters_may_move(plan: &LogicalPlan) -> bool {
+/// may a filter on updates pass a join when it has to see the joined rows to delete them.
+fn filters_may_move(plan: &LogicalPlan, deletes: Deletes) -> bool {
     let mut may_move = true;
     for_each_node(plan, &mut |node| {
         may_move &= !node.expressions().iter().any(Expr::is_volatile);
-        may_move &= !matches!(Sealed::inside(node), Some(LogicalPlan::Aggregate(_)));
+        may_move &= deletes != Deletes::Matches || !matches!(Sealed::inside(node), Some(LogicalPlan::Aggregate(_)));
     });
     may_move
 }

@@ -3,13 +3,13 @@
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use swiftwater_engine::{Error, Result, Routing, RowKind, SinkInput, SinkTerms, Stage};
-use swiftwater_operators::{Unwanted, from_datafusion};
+use swiftwater_operators::from_datafusion;
 
 use super::lower::Lowering;
 use super::providers::reads_stream;
 use super::replay::Replay;
 use super::rewrite::unfreeze_clock;
-use super::stream::{Stream, row_schema};
+use super::stream::{Deletes, Stream, row_schema};
 
 /// Which rows a flow writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub async fn plan_query(session: &SessionState, plan: LogicalPlan, mode: OutputM
     }
     let analyzed = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {});
     let plan = analyzed.and_then(unfreeze_clock).map_err(from_datafusion)?;
-    let (stream, replay) = lower(session, &plan, Unwanted::Drop)?;
+    let (stream, replay) = lower(session, &plan, Deletes::Nothing)?;
     if mode == OutputMode::Append && stream.updates.is_some() {
         return Err(Error::invalid("an aggregate cannot run in append mode, because its rows keep changing")
             .with_help("use update mode")
@@ -45,8 +45,8 @@ pub async fn plan_query(session: &SessionState, plan: LogicalPlan, mode: OutputM
     Ok(Query { session: session.clone(), plan, stream, replay })
 }
 
-fn lower(session: &SessionState, plan: &LogicalPlan, unwanted_updates: Unwanted) -> Result<(Stream, Replay)> {
-    let mut lowering = Lowering::new(session, unwanted_updates);
+fn lower(session: &SessionState, plan: &LogicalPlan, deletes: Deletes) -> Result<(Stream, Replay)> {
+    let mut lowering = Lowering::new(session, deletes);
     let stream = lowering.optimize_and_lower(plan.clone())?.renamed(row_schema(plan.schema()));
     Ok((stream, lowering.replay))
 }
@@ -68,23 +68,25 @@ impl Query {
     /// The last stage, and how its rows reach the sink.
     pub fn into_stage(self, terms: &SinkTerms) -> Result<(Stage, Routing)> {
         let Some(key) = &terms.key else { return Ok((self.stream.stage, Routing::Forward)) };
-        let stream = match &self.stream.updates {
-            None => self.stream,
-            Some(updates) => {
-                let (stream, _) = lower(&self.session, &self.plan, Unwanted::Delete)?;
-                let changing = key.iter().find(|&&column| !updates.steady[column]);
-                if let Some(&column) = changing.filter(|_| updates.fans_out) {
-                    let name = stream.schema.field(column).name();
-                    return Err(Error::invalid(format!(
-                        "the sink's key holds `{name}`, which can change within a group, so joined rows that \
-                         leave the result could not be deleted"
-                    ))
-                    .with_help("key the sink by the grouping columns"));
-                }
-                stream
-            }
-        };
+        let stream = if self.stream.updates.is_some() { self.with_deletes(key)? } else { self.stream };
         let in_place = stream.partitioned_by.is_some_and(|columns| columns.iter().all(|column| key.contains(column)));
         Ok((stream.stage, if in_place { Routing::Forward } else { Routing::ByKey(key.clone()) }))
+    }
+
+    /// The query as it runs for a sink with this key, where rows that leave the result are deleted.
+    fn with_deletes(&self, key: &[usize]) -> Result<Stream> {
+        let names_matches = key.iter().any(|&column| self.stream.habit(column).per_match);
+        let (stream, _) =
+            lower(&self.session, &self.plan, if names_matches { Deletes::Matches } else { Deletes::Groups })?;
+        let fans_out = stream.updates.as_ref().is_some_and(|updates| updates.fans_out);
+        if let Some(&column) = key.iter().find(|&&column| fans_out && !stream.habit(column).steady) {
+            let name = stream.schema.field(column).name();
+            return Err(Error::invalid(format!(
+                "the sink's key holds `{name}`, which can change within a group, so joined rows that leave the \
+                 result could not be deleted"
+            ))
+            .with_help("key the sink by the grouping columns"));
+        }
+        Ok(stream)
     }
 }

@@ -76,7 +76,7 @@ impl Replay {
         let (mut doubts, mut provisos) = (self.doubts.clone(), self.provisos.clone());
         let name = |column: usize| stream.schema.field(column).name();
         let updates = stream.updates.as_ref();
-        if let Some(&column) = updates.and_then(|updates| key.iter().find(|&&column| !updates.steady[column])) {
+        if let Some(&column) = key.iter().find(|&&column| !stream.habit(column).steady).filter(|_| updates.is_some()) {
             doubts.push(format!("the key holds `{}`, whose passing values depend on the order of rows", name(column)));
         }
         let groups = updates.and_then(|updates| updates.key.as_ref());

@@ -20,10 +20,28 @@ pub struct Stream {
 pub struct Updates {
     /// The grouping columns, while all of them are in the rows.
     pub key: Option<Vec<usize>>,
-    /// For each column, whether it is the same in every update of a group.
-    pub steady: Vec<bool>,
+    /// One for each column.
+    pub habits: Vec<Habit>,
     /// Whether a join or `unnest` may have made several rows of each update.
     pub fans_out: bool,
+}
+
+/// How a value varies among the rows of one group.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Habit {
+    /// It is the same in every update.
+    pub steady: bool,
+    /// It may differ between the rows that were made of one update.
+    pub per_match: bool,
+}
+
+/// What a sink's key names, and so what a deleted row takes out of its table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Deletes {
+    Nothing,
+    Groups,
+    /// Single rows among those that a join or `unnest` made of a group.
+    Matches,
 }
 
 impl Stream {
@@ -62,12 +80,12 @@ impl Stream {
             old.iter().map(|&old| columns.iter().position(|new| *new == Derivation::Copy(old))).collect()
         };
         self.partitioned_by = self.partitioned_by.and_then(follow);
-        self.updates = self.updates.map(|Updates { key, steady, fans_out }| {
-            let steady = columns.iter().map(|column| match *column {
-                Derivation::Copy(old) => steady[old],
-                Derivation::Computed { steady } => steady,
+        self.updates = self.updates.map(|Updates { key, habits, fans_out }| {
+            let habits = columns.iter().map(|column| match *column {
+                Derivation::Copy(old) => habits[old],
+                Derivation::Computed(habit) => habit,
             });
-            Updates { key: key.and_then(follow), steady: steady.collect(), fans_out }
+            Updates { key: key.and_then(follow), habits: habits.collect(), fans_out }
         });
         Self { schema, ..self }
     }
@@ -77,11 +95,21 @@ impl Stream {
         self
     }
 
-    /// Whether `expr` is the same in every update of a group. Columns that are not in `schema` do not count.
-    pub fn is_steady(&self, expr: &Expr, schema: &DFSchema) -> bool {
-        let Some(updates) = &self.updates else { return true };
-        let mut used = expr.column_refs().into_iter().filter_map(|column| schema.maybe_index_of_column(column));
-        !expr.is_volatile() && used.all(|column| updates.steady[column])
+    pub fn habit(&self, column: usize) -> Habit {
+        self.updates.as_ref().map_or(Habit { steady: true, per_match: false }, |updates| updates.habits[column])
+    }
+
+    /// Of `exprs` taken together. Columns that are not in `schema` do not count.
+    pub fn habit_of<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, schema: &DFSchema) -> Habit {
+        let mut habit = Habit { steady: true, per_match: false };
+        for expr in exprs {
+            habit.steady &= !expr.is_volatile();
+            for column in expr.column_refs().into_iter().filter_map(|column| schema.maybe_index_of_column(column)) {
+                habit.steady &= self.habit(column).steady;
+                habit.per_match |= self.habit(column).per_match;
+            }
+        }
+        habit
     }
 }
 
@@ -89,9 +117,7 @@ impl Stream {
 pub enum Derivation {
     /// The input's column of this number, unchanged.
     Copy(usize),
-    Computed {
-        steady: bool,
-    },
+    Computed(Habit),
 }
 
 /// Every column may be NULL between steps, since a deleted row need hold nothing but its key.

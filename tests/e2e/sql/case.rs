@@ -14,7 +14,10 @@ pub struct Case {
 impl Case {
     pub fn all() -> Vec<Case> {
         let files = read_files("", "sql");
-        files.iter().flat_map(|(file, text)| text.split("-- case:").skip(1).map(move |text| Case::parse(file, text))).collect()
+        files
+            .iter()
+            .flat_map(|(file, text)| text.split("-- case:").skip(1).map(move |text| Case::parse(file, text)))
+            .collect()
     }
 
     fn parse(file: &str, text: &str) -> Case {
@@ -54,7 +57,8 @@ pub fn read_files(folder: &str, extension: &str) -> Vec<(String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("cases").join(folder);
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let read = |path: &Path| (path.file_stem().unwrap().display().to_string(), fs::read_to_string(path).unwrap());
-    let mut files: Vec<_> = paths.filter(|path| path.extension() == Some(extension.as_ref())).map(|path| read(&path)).collect();
+    let mut files: Vec<_> =
+        paths.filter(|path| path.extension() == Some(extension.as_ref())).map(|path| read(&path)).collect();
     files.sort();
     files
 }

@@ -37,7 +37,8 @@ pub fn rows_of(schema: &str, objects: &[&str]) -> RecordBatch {
 /// From a session that has nothing of Swiftwater's in it.
 pub async fn batch_answer(sql: &str) -> anyhow::Result<Vec<String>> {
     let config = SessionConfig::new().with_target_partitions(1);
-    let session = SessionContext::new_with_config(config.set_bool("datafusion.sql_parser.enable_ident_normalization", false));
+    let session =
+        SessionContext::new_with_config(config.set_bool("datafusion.sql_parser.enable_ident_normalization", false));
     for DataSet { name, rows, .. } in DATA.iter() {
         session.register_table(name, Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows.clone()]])?))?;
     }
@@ -50,8 +51,11 @@ pub fn sorted_lines(batches: &[RecordBatch]) -> Vec<String> {
         Some(floats) if floats.is_valid(row) => format!("{:.6}", floats.value(row) + 1e-9),
         _ => ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL")).unwrap().value(row).to_string(),
     };
-    let line = |batch: &RecordBatch, row| batch.columns().iter().map(|column| cell(column, row)).collect::<Vec<_>>().join(" | ");
-    let mut lines: Vec<_> = batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| line(batch, row))).collect();
+    let line = |batch: &RecordBatch, row| {
+        batch.columns().iter().map(|column| cell(column, row)).collect::<Vec<_>>().join(" | ")
+    };
+    let mut lines: Vec<_> =
+        batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| line(batch, row))).collect();
     lines.sort();
     lines
 }

@@ -92,7 +92,8 @@ async fn a_vectorised_function_gets_no_more_rows_than_its_cap() -> Result<()> {
 #[tokio::test]
 async fn a_vectorised_function_must_return_what_it_promised() -> Result<()> {
     let wrong = vectorised_udf("wrong", [DataType::Int64], DataType::Utf8, 8, |columns| Ok(columns[0].clone()));
-    let error = Query::start("SELECT wrong(n) AS x FROM words", [wrong], OnBadRow::Fail).await?.feed(&WORDS).await.unwrap_err();
+    let error =
+        Query::start("SELECT wrong(n) AS x FROM words", [wrong], OnBadRow::Fail).await?.feed(&WORDS).await.unwrap_err();
     assert!(error.message().contains("wrong() returned 1 values of type Int64, not 1 of type Utf8"), "{error}");
     Ok(())
 }
@@ -107,7 +108,8 @@ async fn a_volatile_function_of_constants_is_called_for_every_row() -> Result<()
 
 #[tokio::test]
 async fn the_clock_moves_with_the_stream() -> Result<()> {
-    let sql = "SELECT CAST(now() AS BIGINT) AS x FROM words WHERE current_date() IS NOT NULL AND current_time() >= '00:00'";
+    let sql =
+        "SELECT CAST(now() AS BIGINT) AS x FROM words WHERE current_date() IS NOT NULL AND current_time() >= '00:00'";
     let query = Query::start(sql, [], OnBadRow::Fail).await?;
     for row in 0..2 {
         let before = Utc::now().timestamp_nanos_opt();

@@ -47,7 +47,8 @@ async fn a_table_is_reloaded_and_a_failed_reload_keeps_its_old_rows() -> Result<
 #[tokio::test]
 async fn a_test_of_the_clock_against_a_table_is_made_for_each_row() -> Result<()> {
     let opens = Utc::now() + Duration::from_millis(500);
-    let table = MemoryTable::new([rows_of("id BIGINT, opens TIMESTAMP", &[&json!({"id": 1, "opens": opens}).to_string()])]);
+    let table =
+        MemoryTable::new([rows_of("id BIGINT, opens TIMESTAMP", &[&json!({"id": 1, "opens": opens}).to_string()])]);
     let (sql, sink) = ("SELECT id FROM events JOIN lookup USING (id) WHERE opens < now()", MemorySink::new());
     let (pipeline, source) = pipeline(&table, sql, &sink).await?;
     let running = pipeline.start().await?;

@@ -24,7 +24,8 @@ async fn every_case_agrees_with_the_batch_answer() {
 
 #[test]
 fn every_aggregate_that_datafusion_offers_has_a_case() {
-    let queries: String = Case::all().into_iter().filter(|case| case.get("refused").is_none()).map(|case| case.sql).collect();
+    let queries: String =
+        Case::all().into_iter().filter(|case| case.get("refused").is_none()).map(|case| case.sql).collect();
     for function in all_default_aggregate_functions() {
         let mut names = function.aliases().iter().map(String::as_str).chain([function.name()]);
         // `grouping` belongs to grouping sets, which are refused.

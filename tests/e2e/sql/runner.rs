@@ -55,7 +55,8 @@ impl<'a> Run<'a> {
     fn new(case: &'a Case) -> Result<Self> {
         let partitions = case.number("partitions", 3);
         let streams = DATA.iter().filter(|data| data.is_stream && case.mentions(&data.name));
-        let sources = streams.map(|data| Ok((data, MemorySource::new(&data.schema, partitions)?))).collect::<Result<_>>()?;
+        let sources =
+            streams.map(|data| Ok((data, MemorySource::new(&data.schema, partitions)?))).collect::<Result<_>>()?;
         let sink = match case.get("key") {
             Some(key) => MemorySink::new().keyed(key.split_terminator(',').map(str::trim)),
             None => MemorySink::new(),

@@ -17,7 +17,7 @@ use super::operands::Operands;
 use super::{Lowering, refusals};
 use crate::planner::lineage::Lineage;
 use crate::planner::spelling::{spell, spell_all, spell_type};
-use crate::planner::stream::{Stream, Updates, row_schema};
+use crate::planner::stream::{Habit, Stream, Updates, row_schema};
 
 pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<Stream> {
     if node.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
@@ -55,12 +55,13 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<
     let aggregate = Aggregate { description, identity, key: key.clone(), calls, outputs, schema: schema.clone() };
 
     let groups: Vec<_> = (0..node.group_expr.len()).collect();
-    let steady = (0..schema.fields().len()).map(|column| column < groups.len()).collect();
+    let habits =
+        (0..schema.fields().len()).map(|column| Habit { steady: column < groups.len(), per_match: false }).collect();
     Ok(Stream {
         stage: stream.shuffle(Routing::ByKey(key), None).then(aggregate).stage,
         schema,
         partitioned_by: Some(groups.clone()),
-        updates: Some(Updates { key: Some(groups), steady, fans_out: false }),
+        updates: Some(Updates { key: Some(groups), habits, fans_out: false }),
     })
 }
 

@@ -11,7 +11,7 @@ use crate::planner::stream::Stream;
 pub fn lower(lowering: &mut Lowering, node: &logical_expr::Filter) -> Result<Stream> {
     let stream = lowering.lower(&node.input)?;
     let condition = lowering.compile(&node.predicate, node.input.schema())?;
-    let unwanted = lowering.unwanted(&stream);
+    let unwanted = lowering.unwanted(&stream, stream.habit_of([&node.predicate], node.input.schema()))?;
     let otherwise = if unwanted == Unwanted::Delete { ", or else delete" } else { "" };
     Ok(stream
         .then(Stateless::new(format!("filter {}{otherwise}", spell(&node.predicate)), Filter { condition, unwanted })))

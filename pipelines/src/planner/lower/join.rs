@@ -14,7 +14,7 @@ use swiftwater_operators::{BroadcastJoin, JoinKind, JoinRules, PairCondition, Ta
 use super::{Lowering, refusals};
 use crate::planner::providers::{Input, Rows, reads_stream};
 use crate::planner::spelling::spell;
-use crate::planner::stream::{Derivation, Stream, row_schema};
+use crate::planner::stream::{Derivation, Habit, Stream, row_schema};
 use crate::planner::walk::{any_part, for_each_node};
 
 pub fn lower(lowering: &mut Lowering, node: &Join) -> Result<Stream> {
@@ -23,10 +23,15 @@ pub fn lower(lowering: &mut Lowering, node: &Join) -> Result<Stream> {
     let mut stream = lowering.lower(sides.stream)?;
     let table = table_side(lowering, &sides)?;
 
-    let mut tests = sides.keys.iter().map(|(key, _)| key).chain(&sides.condition);
-    let steady = table.refresh_interval.is_none() && tests.all(|test| stream.is_steady(test, input));
-    // A group that never matches has nothing to delete, and no table columns to say what.
-    let unwanted = if steady && kind == JoinKind::Inner { Unwanted::Drop } else { lowering.unwanted(&stream) };
+    let tests = stream.habit_of(sides.keys.iter().map(|(key, _)| key).chain(&sides.condition), input);
+    let steady = tests.steady && table.refresh_interval.is_none();
+    let unwanted = match kind {
+        // A group that never matches has nothing to delete, and no table columns to say what.
+        JoinKind::Inner if steady => Unwanted::Drop,
+        // These keep every row.
+        JoinKind::Outer | JoinKind::Mark => Unwanted::Drop,
+        _ => lowering.unwanted(&stream, tests)?,
+    };
     let rules = JoinRules {
         kind,
         keys: sides.keys.iter().map(|(key, _)| lowering.compile(key, input)).collect::<Result<_>>()?,
@@ -36,12 +41,15 @@ pub fn lower(lowering: &mut Lowering, node: &Join) -> Result<Stream> {
         schema: row_schema(&node.schema),
     };
 
-    let given = (0..input.fields().len()).map(Derivation::Copy);
-    let found = (input.fields().len()..node.schema.fields().len()).map(|_| Derivation::Computed { steady });
     let adds_columns = matches!(kind, JoinKind::Inner | JoinKind::Outer);
+    let fans_out = adds_columns && !sides.is_scalar_subquery() && sides.table.max_rows().is_none_or(|rows| rows > 1);
+    let given = (0..input.fields().len()).map(Derivation::Copy);
+    let found = (0..node.schema.fields().len() - input.fields().len()).map(|column| {
+        Derivation::Computed(Habit { steady, per_match: tests.per_match || (fans_out && !sides.is_key(column)) })
+    });
     let derivations: Vec<_> =
         if sides.table_first && adds_columns { found.chain(given).collect() } else { given.chain(found).collect() };
-    if adds_columns && !sides.is_scalar_subquery() && sides.table.max_rows().is_none_or(|rows| rows > 1) {
+    if fans_out {
         stream = stream.fan_out();
     }
     let (description, schema) = (sides.describe(kind, table.refresh_interval), rules.schema.clone());
@@ -100,6 +108,12 @@ impl<'a> Sides<'a> {
                 .with_help("use an inner join, or put the stream on the side that is kept"));
             }
         })
+    }
+
+    /// Whether this column of the table is a key, and so the same in all matches of a row.
+    fn is_key(&self, column: usize) -> bool {
+        let mut keys = self.keys.iter().filter_map(|(_, key)| key.try_as_col());
+        keys.any(|key| self.table.schema().maybe_index_of_column(key) == Some(column))
     }
 
     /// Only its alias tells that the optimizer made the table's side from a scalar subquery.

@@ -22,33 +22,32 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
-use swiftwater_engine::Result;
+use swiftwater_engine::{Error, Result};
 use swiftwater_operators::{Unwanted, from_datafusion};
 
 use super::optimize::{Sealed, optimize};
 use super::replay::Replay;
-use super::stream::Stream;
+use super::stream::{Deletes, Habit, Stream};
 use super::user_step::UserStep;
 use super::watermark::WatermarkNode;
 
 pub struct Lowering<'a> {
     session: &'a SessionState,
-    /// What becomes of an update that fails a condition.
-    unwanted_updates: Unwanted,
+    deletes: Deletes,
     /// How often each name of a source or kind of state has been used.
     uses: HashMap<String, usize>,
     pub replay: Replay,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(session: &'a SessionState, unwanted_updates: Unwanted) -> Self {
-        Self { session, unwanted_updates, uses: HashMap::new(), replay: Replay::default() }
+    pub fn new(session: &'a SessionState, deletes: Deletes) -> Self {
+        Self { session, deletes, uses: HashMap::new(), replay: Replay::default() }
     }
 
     /// For a whole query, and for the input of a stateful node.
     pub fn optimize_and_lower(&mut self, plan: LogicalPlan) -> Result<Stream> {
         refusals::check_subqueries(&plan)?;
-        self.lower(&optimize(self.session, plan).map_err(from_datafusion)?)
+        self.lower(&optimize(self.session, plan, self.deletes).map_err(from_datafusion)?)
     }
 
     /// `node` reads a stream.
@@ -78,8 +77,18 @@ impl<'a> Lowering<'a> {
             .map_err(from_datafusion)
     }
 
-    fn unwanted(&self, stream: &Stream) -> Unwanted {
-        if stream.updates.is_some() { self.unwanted_updates } else { Unwanted::Drop }
+    /// What becomes of a row that fails a condition of this habit.
+    fn unwanted(&self, stream: &Stream, condition: Habit) -> Result<Unwanted> {
+        match self.deletes {
+            _ if stream.updates.is_none() => Ok(Unwanted::Drop),
+            Deletes::Nothing => Ok(Unwanted::Drop),
+            Deletes::Groups if condition.per_match => Err(Error::invalid(
+                "this condition tests each row that a join or unnest makes of an aggregate, but the sink's key does \
+                 not tell those rows apart, so one that fails would delete one that passes",
+            )
+            .with_help("add a column of the joined rows to the key, or put the condition in the ON of the join")),
+            Deletes::Groups | Deletes::Matches => Ok(Unwanted::Delete),
+        }
     }
 
     /// A stateful step asks once its input has been lowered.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Expr, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use swiftwater_engine::Result;
@@ -15,8 +15,15 @@ use crate::planner::spelling::spell;
 use crate::planner::stream::{Derivation, Stream, row_schema};
 
 pub fn lower(lowering: &mut Lowering, node: &Projection) -> Result<Stream> {
-    let stream = lowering.lower(&node.input)?;
-    project(lowering, stream, &node.expr, node.input.schema(), row_schema(&node.schema))
+    let mut input = &*node.input;
+    // A projection that only picks columns adds nothing under another.
+    while let LogicalPlan::Projection(inner) = input
+        && inner.expr.iter().all(|expr| matches!(expr, Expr::Column(_)))
+    {
+        input = &inner.input;
+    }
+    let stream = lowering.lower(input)?;
+    project(lowering, stream, &node.expr, input.schema(), row_schema(&node.schema))
 }
 
 pub fn project(
@@ -29,7 +36,7 @@ pub fn project(
     let columns = exprs.iter().map(|expr| lowering.compile(expr, input)).collect::<Result<Vec<_>>>()?;
     let derive = |(expr, compiled): (&Expr, &Arc<dyn PhysicalExpr>)| match compiled.downcast_ref::<Column>() {
         Some(column) => Derivation::Copy(column.index()),
-        None => Derivation::Computed { steady: stream.is_steady(expr, input) },
+        None => Derivation::Computed(stream.habit_of([expr], input)),
     };
     let derivations: Vec<_> = exprs.iter().zip(&columns).map(derive).collect();
     // Steps find columns by number, so new names alone can wait until the sink.

@@ -24,7 +24,7 @@ pub fn lower(lowering: &mut Lowering, node: &Repartition) -> Result<Stream> {
         return Err(Error::invalid(format!("a stream can have 1 to {KEY_GROUPS} partitions, not {actors}")));
     }
     let (stream, input) = (lowering.lower(&node.input)?, node.input.schema());
-    if stream.updates.is_some() && !keys.is_some_and(|keys| keys.iter().all(|key| stream.is_steady(key, input))) {
+    if stream.updates.is_some() && !keys.is_some_and(|keys| stream.habit_of(keys, input).steady) {
         return Err(Error::invalid("this repartition would let an aggregate's older rows overtake its newer ones")
             .with_help("repartition by grouping columns, or before the aggregate"));
     }

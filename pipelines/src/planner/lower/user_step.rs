@@ -3,19 +3,18 @@
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 use swiftwater_engine::{Result, Routing, StateIdentity};
-use swiftwater_operators::Unwanted;
 
 use super::{Lowering, refusals};
 use crate::planner::event_time::EventTimes;
 use crate::planner::lineage::Lineage;
-use crate::planner::stream::{Stream, row_schema};
+use crate::planner::stream::{Deletes, Stream, row_schema};
 use crate::planner::user_step::UserStep;
 
 pub fn lower(lowering: &mut Lowering, node: &UserStep) -> Result<Stream> {
     // The user's types cannot say that a row is deleted, so an aggregate's updates come as plain rows.
-    let unwanted_updates = std::mem::replace(&mut lowering.unwanted_updates, Unwanted::Drop);
+    let deletes = std::mem::replace(&mut lowering.deletes, Deletes::Nothing);
     let stream = lowering.optimize_and_lower(node.input.clone());
-    lowering.unwanted_updates = unwanted_updates;
+    lowering.deletes = deletes;
     let input = row_schema(node.input.schema());
     let stream = stream?.renamed(input.clone());
 
