@@ -12,5 +12,5 @@ async fn main() -> swiftwater::Result<()> {
 
     pipeline.create_sink("out", kafka.topic(env("OUT")?))?;
     pipeline.update_flow("copy", "out", payments.select(["key", "value"])?).trigger(Trigger::real_time("10 seconds")?);
-    pipeline.run().await
+    pipeline.cli().await
 }

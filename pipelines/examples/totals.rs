@@ -18,5 +18,5 @@ async fn main() -> swiftwater::Result<()> {
 
     pipeline.create_sink("out", kafka.topic(env("OUT")?).write_json().key_column("user_id"))?;
     pipeline.update_flow("totals", "out", totals).trigger(Trigger::real_time("10 seconds")?);
-    pipeline.run().await
+    pipeline.cli().await
 }

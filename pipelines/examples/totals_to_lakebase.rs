@@ -20,5 +20,5 @@ async fn main() -> swiftwater::Result<()> {
 
     pipeline.create_sink("out", Lakebase::endpoint(env("ENDPOINT")?).table(env("OUT")?).upsert_key(["user_id"]))?;
     pipeline.update_flow("totals", "out", totals).trigger(Trigger::real_time("10 seconds")?);
-    pipeline.run().await
+    pipeline.cli().await
 }
