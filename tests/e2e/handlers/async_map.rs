@@ -137,3 +137,33 @@ fn mistakes_are_reported_when_the_pipeline_is_defined() {
     assert_mentions(mapped(map().timeout(Duration::ZERO)).unwrap_err(), &["`timeout`"]);
     assert_mentions(pipeline_of("card STRING", |rows| rows.map_async(map())).unwrap_err(), &["map_async", "`amount`"]);
 }
+
+#[tokio::test]
+async fn an_input_reads_hidden_columns_decimals_bytes_and_flattened_fields() -> Result<()> {
+    #[derive(Debug, Deserialize)]
+    #[expect(dead_code, reason = "it is only printed")]
+    struct Message {
+        _key: Vec<u8>,
+        price: String,
+        fee: f64,
+    }
+
+    #[derive(Deserialize)]
+    struct Flattened {
+        #[serde(flatten)]
+        payment: Payment,
+    }
+
+    let mut pipeline = Pipeline::new("test");
+    let orders = Kafka::new("127.0.0.1:1").subscribe("orders").json("price DECIMAL(20, 2), fee DECIMAL(4, 2)");
+    let printed = AsyncMap::new(async |message: Message| Ok(pay(&format!("{message:?}"), 1)));
+    let unwrapped = AsyncMap::new(async |row: Flattened| Ok(row.payment));
+    let results = pipeline.read_stream(orders)?.map_async(printed)?.map_async(unwrapped)?;
+    pipeline.create_sink("out", MemorySink::new())?;
+    pipeline.append_flow("flow", "out", results);
+    let mut test = TestRun::start(pipeline).await?;
+    test.push("orders", [json!({"_key": "k", "price": "123456789012345678.91", "fee": 0.25})]).await?;
+    let expected = r#"Message { _key: [107], price: "123456789012345678.91", fee: 0.25 }"#;
+    assert_eq!(test.output::<Payment>("out")?, [pay(expected, 1)]);
+    Ok(())
+}

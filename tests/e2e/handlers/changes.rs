@@ -109,6 +109,25 @@ async fn a_dropped_field_leaves_the_checkpoint_even_if_its_key_has_no_rows() -> 
     Ok(())
 }
 
+#[tokio::test]
+async fn a_field_is_renamed_with_an_alias() -> Result<()> {
+    #[derive(Clone, Default, Serialize, Deserialize)]
+    struct Renamed {
+        visits: i32,
+        #[serde(alias = "city")]
+        town: String,
+    }
+
+    impl Profile for Renamed {
+        const DROPPED: &[&str] = &["profile.city"];
+    }
+
+    let mut test = after_the_first_release().await?;
+    release::<Renamed>(&mut test).await?;
+    assert_eq!(found(&mut test).await?, r#"{"visits":300,"town":"Oslo"}"#);
+    Ok(())
+}
+
 /// Declares any variables, and leaves them alone.
 struct Declare<S, const DROPS_PROFILE: bool>(fn() -> S, PhantomData<fn(S)>);
 

@@ -6,6 +6,7 @@ mod changes;
 mod event_time;
 mod initial_state;
 mod kit;
+mod manual;
 mod model;
 mod state;
 mod timers;
