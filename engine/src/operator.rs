@@ -4,7 +4,7 @@ use std::task::Context;
 
 use async_trait::async_trait;
 
-use crate::state::State;
+use crate::state::{State, StateTable};
 use crate::{BadRow, Batch, FlowContext, Result};
 
 /// One actor's copy of a step. It runs on an arbiter, so it must not block.
@@ -16,6 +16,11 @@ pub trait Operator: Send {
     /// Present exactly when the plan has a [`StateIdentity`].
     fn state(&mut self) -> Option<&mut dyn State> {
         None
+    }
+
+    /// Its state as rows. Asked only of an operator that has just been restored, and that will never run.
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        Ok(Vec::new())
     }
 
     /// Present for an operator that acts between batches. It must follow a shuffle.

@@ -31,6 +31,12 @@ impl Folder {
             .with_help("stop that one first, or give this one its own `storage`"))
     }
 
+    /// For reading only. `None` if there is no such folder.
+    pub fn look(path: &Path) -> Result<Option<Self>> {
+        let folder = Self(path.to_owned());
+        Ok(path.try_exists().map_err(folder.failed("list", ""))?.then_some(folder))
+    }
+
     pub fn path_of(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }

@@ -7,10 +7,12 @@ mod compaction;
 mod folder;
 mod manifest;
 mod recovery;
+mod snapshot;
 mod store;
 
 pub use manifest::{Checkpoint, Manifest};
 pub use recovery::{fit_to_flow, settle_with_sink};
+pub use snapshot::{OperatorSnapshot, Snapshot};
 pub use store::Store;
 
 pub const START_AGAIN: &str = "start again with `--full-refresh`, which discards the saved positions and state";

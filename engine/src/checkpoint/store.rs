@@ -18,7 +18,7 @@ const STATE: &str = "state-";
 
 pub struct Store {
     folder: Folder,
-    _lock: File,
+    _lock: Option<File>,
     /// The number of the newest manifest, or 0.
     sequence: u64,
     /// Our files in the folder. Those that a new manifest does not name are removed.
@@ -29,6 +29,15 @@ pub struct Store {
 impl Store {
     pub fn claim(path: &Path) -> Result<Self> {
         let (folder, lock) = Folder::claim(path)?;
+        Self::open(folder, Some(lock))
+    }
+
+    /// For reading only, beside an owner that may be writing. `None` if there is no such folder.
+    pub(super) fn look(path: &Path) -> Result<Option<Self>> {
+        Folder::look(path)?.map(|folder| Self::open(folder, None)).transpose()
+    }
+
+    fn open(folder: Folder, lock: Option<File>) -> Result<Self> {
         let files: BTreeSet<_> = folder.list()?.into_iter().filter(|name| is_ours(name)).collect();
         let sequence = files.iter().filter_map(|name| sequence_of(name)).max().unwrap_or(0);
         Ok(Self { folder, _lock: lock, sequence, files, compaction: None })
@@ -48,6 +57,10 @@ impl Store {
     /// Every key that the operator holds.
     pub fn read_state(&self, operator: &SavedOperator) -> Result<Delta> {
         read_state(&self.folder, &operator.files, false)
+    }
+
+    pub(super) fn read_delta(&self, file: &StateFile) -> Result<Delta> {
+        read_file(&self.folder, &file.name, Delta::from_file)
     }
 
     pub fn add_delta(&mut self, operator: &mut SavedOperator, delta: &Delta) -> Result<()> {

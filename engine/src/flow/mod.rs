@@ -14,6 +14,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 pub use handle::{FlowHandle, FlowStatus};
 use storage::Storage;
+pub(crate) use storage::blocking;
 use wiring::Wiring;
 
 use crate::checkpoint::{fit_to_flow, settle_with_sink};

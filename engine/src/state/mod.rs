@@ -8,12 +8,14 @@ mod key_columns;
 mod keyed;
 mod keys;
 mod slots;
+mod table;
 
 pub use delta::Delta;
 pub use keyed::{KeyedState, Removable, Values};
 pub use keys::{KEY_GROUPS, Keys};
 pub(crate) use keys::{group_of, hash_key, owner_of};
 pub use slots::{Slot, SlotVec};
+pub use table::StateTable;
 
 use crate::Result;
 

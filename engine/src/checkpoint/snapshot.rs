@@ -1,0 +1,114 @@
+//! Reads a checkpoint that a running flow may own, with no lock and no write.
+//!
+//! The owner may remove a file at any moment, once a newer manifest no longer names it. So a failed read starts again
+//! from the newest manifest. Files never change, so those already read are kept, and each attempt is shorter.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use super::manifest::SavedOperator;
+use super::{Checkpoint, Store};
+use crate::flow::blocking;
+use crate::state::{Delta, KEY_GROUPS, StateTable};
+use crate::{Error, FlowContext, OperatorPlan, Positions, Result, Stage};
+
+const MOST_ATTEMPTS: usize = 100;
+
+/// A flow's last committed checkpoint, in memory.
+#[derive(Default)]
+pub struct Snapshot {
+    /// How many epochs it covers.
+    pub epochs: u64,
+    pub sources: BTreeMap<String, Positions>,
+    /// For each source with event time, its partitions' watermarks.
+    pub watermarks: BTreeMap<String, Positions>,
+    pub operators: Vec<OperatorSnapshot>,
+}
+
+pub struct OperatorSnapshot {
+    pub name: String,
+    /// The schema of its [identity](crate::StateIdentity).
+    pub holds: String,
+    pub watermark: i64,
+    /// The size of its files.
+    pub bytes: u64,
+    keys: Delta,
+}
+
+impl Snapshot {
+    /// `None` if no flow has started there.
+    pub async fn read(folder: PathBuf) -> Result<Option<Self>> {
+        blocking(move || {
+            let mut files = HashMap::new();
+            let mut outcome = read_files(&folder, &mut files);
+            for _ in 1..MOST_ATTEMPTS {
+                let Err(error) = outcome.as_ref().map(drop).map_err(Error::clone) else { break };
+                outcome = read_files(&folder, &mut files);
+                // An error names its file, so the same one twice is not the owner's doing.
+                if outcome.as_ref().err() == Some(&error) {
+                    break;
+                }
+            }
+            Ok(outcome?.map(|checkpoint| Self::assemble(checkpoint, files)))
+        })
+        .await
+    }
+
+    fn assemble(checkpoint: Checkpoint, mut files: HashMap<String, Delta>) -> Self {
+        let Checkpoint { epochs, sources, watermarks, operators, .. } = checkpoint;
+        let operator = |(name, saved): (String, SavedOperator)| {
+            let deltas: Vec<_> = saved.files.iter().filter_map(|file| files.remove(&file.name)).collect();
+            let (keys, bytes) = (Delta::merge(&deltas, false), saved.files.iter().map(|file| file.bytes).sum());
+            OperatorSnapshot { name, holds: saved.schema, watermark: saved.watermark, bytes, keys }
+        };
+        Self { epochs, sources, watermarks, operators: operators.into_iter().map(operator).collect() }
+    }
+}
+
+/// Adds every file of the newest checkpoint to `files`.
+fn read_files(folder: &Path, files: &mut HashMap<String, Delta>) -> Result<Option<Checkpoint>> {
+    let Some(store) = Store::look(folder)? else { return Ok(None) };
+    let Some(manifest) = store.read_manifest()? else { return Ok(None) };
+    for file in manifest.committed.operators.values().flat_map(|operator| &operator.files) {
+        if !files.contains_key(&file.name) {
+            files.insert(file.name.clone(), store.read_delta(file)?);
+        }
+    }
+    Ok(Some(manifest.committed))
+}
+
+impl OperatorSnapshot {
+    pub fn key_count(&self) -> usize {
+        self.entries().count()
+    }
+
+    /// Restores the operator that `stage` has under this name, and has it show its state. No time passes for it.
+    pub async fn into_tables(self, stage: &Stage, mut flow: FlowContext) -> Result<Vec<StateTable>> {
+        // Otherwise a handler would load its initial state.
+        flow.is_resumed = true;
+        let mut operators = self.plan_in(stage)?.open(&flow, 1).await?;
+        blocking(move || {
+            let Some(operator) = operators.first_mut() else { return Ok(Vec::new()) };
+            if let Some(state) = operator.state() {
+                self.entries().try_for_each(|(key, value)| state.restore(key, value.unwrap_or_default()))?;
+            }
+            operator.tables()
+        })
+        .await
+    }
+
+    fn plan_in<'a>(&self, stage: &'a Stage) -> Result<&'a dyn OperatorPlan> {
+        let plans = stage.flatten().into_iter().flat_map(|stage| &stage.operators);
+        let mut stateful = plans.filter_map(|plan| Some((plan, plan.state_identity()?)));
+        let change = match stateful.find(|(_, identity)| identity.name == self.name) {
+            Some((plan, identity)) if identity.schema == self.holds => return Ok(&**plan),
+            Some((_, identity)) => format!("the flow has changed it to `{}`", identity.schema),
+            None => "the flow no longer has it".to_owned(),
+        };
+        Err(Error::checkpoint(change).with_help("read it with the pipeline as it was"))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        (0..KEY_GROUPS).flat_map(|group| self.keys.changes(group))
+    }
+}
