@@ -138,6 +138,14 @@ impl<Kind> Frame<Kind> {
 }
 
 impl Stream {
+    /// Names the source in plans and checkpoints, as a view would.
+    pub fn named(self, name: &str) -> Result<Self> {
+        if self.origin.is_none() {
+            return Err(Error::invalid("only a source can be named").with_help("put `named` right after `read_stream`"));
+        }
+        Ok(Self::new(self.session.clone(), self.into_view(name)?))
+    }
+
     /// Deals rows out in turn to `actors` actors, to spread costly steps wider than the source's partitions.
     pub fn repartition(self, actors: usize) -> Result<Self> {
         let scheme = Partitioning::RoundRobinBatch(check_actor_count("repartition", actors)?);

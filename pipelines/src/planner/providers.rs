@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, plan_err};
-use datafusion::datasource::{MemTable, source_as_provider};
+use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use swiftwater_engine::{Source, Table};
@@ -56,6 +57,27 @@ impl Input {
 
 pub fn reads_stream(plan: &LogicalPlan) -> bool {
     Input::all_in(plan).iter().any(|input| matches!(input.rows, Rows::Stream(_)))
+}
+
+/// Renames different sources that share a name, as unnamed ones do, after what they read. Numbered by their order in
+/// the query, they would swap positions when that order changed.
+pub fn name_sources_apart(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let inputs = Input::all_in(&plan);
+    let has_namesake = |name: &str, description: &str| {
+        let mut namesakes = inputs.iter().filter(|input| input.name == name);
+        namesakes.any(|input| matches!(&input.rows, Rows::Stream(other) if other.describe() != description))
+    };
+    let rename = |mut node| {
+        if let LogicalPlan::TableScan(scan) = &mut node
+            && let Some(Input { name, rows: Rows::Stream(source) }) = Input::of(scan)
+            && has_namesake(&name, &source.describe())
+        {
+            scan.source = provider_as_source(stream_provider(source.describe(), source));
+            return Ok(Transformed::yes(node));
+        }
+        Ok(Transformed::no(node))
+    };
+    plan.transform_up(rename).data()
 }
 
 impl fmt::Debug for Input {

@@ -6,7 +6,7 @@ use swiftwater_engine::{Error, Result, Routing, RowKind, SinkInput, SinkTerms, S
 use swiftwater_operators::from_datafusion;
 
 use super::lower::Lowering;
-use super::providers::reads_stream;
+use super::providers::{name_sources_apart, reads_stream};
 use super::replay::Replay;
 use super::rewrite::unfreeze_clock;
 use super::stream::{Deletes, Stream, row_schema};
@@ -35,7 +35,7 @@ pub async fn plan_query(session: &SessionState, plan: LogicalPlan, mode: OutputM
         return Err(Error::invalid("the query reads no stream").with_help("a flow needs a source in its FROM clause"));
     }
     let analyzed = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {});
-    let plan = analyzed.and_then(unfreeze_clock).map_err(from_datafusion)?;
+    let plan = analyzed.and_then(name_sources_apart).and_then(unfreeze_clock).map_err(from_datafusion)?;
     let (stream, replay) = lower(session, &plan, Deletes::Nothing)?;
     if mode == OutputMode::Append && stream.updates.is_some() {
         return Err(Error::invalid("an aggregate cannot run in append mode, because its rows keep changing")

@@ -62,3 +62,22 @@ async fn checkpointed_positions_are_committed_to_a_consumer_group() -> Result<()
     assert_eq!(broker.group_offsets(&named, &topic).await, [Some(3), Some(2)]);
     Ok(())
 }
+
+#[tokio::test]
+async fn unnamed_sources_keep_their_positions_when_a_union_is_reordered() -> Result<()> {
+    let (job, short, long) = (Job::new(), topic_of(numbered(0..2, 0)).await, topic_of(numbered(2..7, 0)).await);
+    let read = async |topics: [&str; 2], first_name: Option<&str>| {
+        let (mut pipeline, sink) = (Pipeline::new(&job.name).storage(job.storage.path()), MemorySink::new());
+        let first = pipeline.read_stream(from_start(topics[0]).await)?;
+        let first = first_name.into_iter().try_fold(first, Stream::named)?;
+        let both = first.union(pipeline.read_stream(from_start(topics[1]).await)?)?;
+        pipeline.create_sink("out", sink.clone())?;
+        pipeline.append_flow("flow", "out", both.select(["CAST(value AS STRING) AS text"])?);
+        drain(&pipeline).await.map(|_| sorted_numbers(&sink.json_rows()))
+    };
+    assert_eq!(read([&short, &long], None).await?, all(0..7));
+    kafka().await.produce(&short, numbered(7..9, 0)).await;
+    assert_eq!(read([&long, &short], None).await?, all(7..9));
+    assert_refused(read([&long, &short], Some("renamed")).await, &["none for `renamed`"]);
+    Ok(())
+}
