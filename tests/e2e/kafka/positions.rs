@@ -81,3 +81,13 @@ async fn unnamed_sources_keep_their_positions_when_a_union_is_reordered() -> Res
     assert_refused(read([&long, &short], Some("renamed")).await, &["none for `renamed`"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_checkpoint_moves_to_another_topic_only_by_way_of_both() -> Result<()> {
+    let (job, old, new) = (Job::new(), topic_of(numbered(0..3, 0)).await, topic_of(numbered(3..5, 0)).await);
+    assert_eq!(job.numbers(from_start(&old).await).await?, all(0..3));
+    assert_refused(job.numbers(from_start(&new).await).await, &[&old, &new, "--full-refresh"]);
+    assert_eq!(job.numbers(from_start(&format!("{old},{new}")).await).await?, all(3..5));
+    assert_eq!(job.numbers(from_start(&new).await).await?, all(0..0));
+    Ok(())
+}

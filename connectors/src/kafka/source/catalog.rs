@@ -81,7 +81,7 @@ impl Catalog {
     /// Where to read on from a checkpoint, given what has become of the topics since. Blocks.
     pub fn resume_from(&self, saved: &Positions) -> Result<Positions> {
         let subscription = &self.options.subscription;
-        let saved: Positions = saved.iter().filter(|(topic, number, _)| subscription.covers(topic, *number)).collect();
+        let saved = subscription.narrow(saved)?;
         let found = self.find(&saved)?;
         if self.options.fail_on_data_loss {
             // A topic that was added to the subscription may be misspelled.

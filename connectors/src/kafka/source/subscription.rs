@@ -60,12 +60,28 @@ impl Subscription {
         Ok(Self::Partitions(topics))
     }
 
-    pub fn covers(&self, topic: &str, partition: i32) -> bool {
+    fn covers(&self, topic: &str, partition: i32) -> bool {
         match self {
             Self::Topics(topics) => topics.contains(topic),
             Self::Pattern { whole_name, .. } => whole_name.is_match(topic) && !INTERNAL_TOPICS.contains(&topic),
             Self::Partitions(topics) => topics.get(topic).is_some_and(|numbers| numbers.contains(&(partition as u32))),
         }
+    }
+
+    /// Those of a checkpoint's positions that are still read. If none is, the checkpoint is of another stream.
+    pub fn narrow(&self, saved: &Positions) -> Result<Positions> {
+        let (kept, dropped): (Vec<_>, Vec<_>) = saved.iter().partition(|(topic, number, _)| self.covers(topic, *number));
+        if let Some((topic, number, _)) = dropped.first() {
+            let change = format!("the checkpoint is of partition {number} of `{topic}`, but the source is now {self}");
+            if kept.is_empty() {
+                return Err(Error::checkpoint(change).with_help(
+                    "undo the change, or start again with `--full-refresh`; \
+                     to keep the flow's state, read both the old and the new for one run",
+                ));
+            }
+            tracing::warn!("{change}; what is left out will be read from its start if it is added again");
+        }
+        Ok(kept.into_iter().collect())
     }
 
     /// The partitions that exist now, each at [`EARLIEST`]. Gives the `expected` ones a moment to show. Blocks.
