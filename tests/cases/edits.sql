@@ -28,3 +28,8 @@ SELECT count(*) FILTER (WHERE amount > 20) AS n FROM payments
 -- before: SELECT DISTINCT a.name FROM payments JOIN shops a ON id = a.shop JOIN shops b ON amount = b.cap
 -- refused: is now `key (shops#2.name STRING)`
 SELECT DISTINCT b.name FROM payments JOIN shops a ON id = a.shop JOIN shops b ON amount = b.cap
+
+-- case: an ordered aggregate keeps its state when it changes places
+-- key: userId
+-- before: SELECT userId, max(amount) AS most, array_agg(colour ORDER BY id) AS colours FROM payments GROUP BY userId
+SELECT userId, array_agg(colour ORDER BY id) AS colours, max(amount) AS most FROM payments GROUP BY userId

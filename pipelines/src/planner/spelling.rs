@@ -2,7 +2,7 @@
 //!
 //! Checkpoints hold this text, so the spelling of what is handled here must not change.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
@@ -24,7 +24,7 @@ pub fn spell_type(data_type: &DataType) -> String {
         DataType::Timestamp(unit, _) => format!("{}({unit})", type_name(data_type)),
         DataType::List(item) => format!("ARRAY<{}>", spell_type(item.data_type())),
         DataType::Struct(fields) => {
-            let fields: Vec<_> = fields.iter().map(|field| spell_type(field.data_type())).collect();
+            let fields: Vec<_> = fields.iter().map(spell_field).collect();
             format!("STRUCT<{}>", fields.join(", "))
         }
         DataType::LargeUtf8 | DataType::Utf8View | DataType::LargeBinary | DataType::BinaryView => {
@@ -33,6 +33,14 @@ pub fn spell_type(data_type: &DataType) -> String {
         nested if nested.is_nested() => nested.to_string(),
         plain => type_name(plain),
     }
+}
+
+/// Fields are saved by position, so their names are part of what the bytes mean. The exception is an aggregate's
+/// `ORDER BY`, whose fields DataFusion names after their place in the input, as in `amount@1`.
+fn spell_field(field: &FieldRef) -> String {
+    let data_type = spell_type(field.data_type());
+    let is_place = field.name().rsplit_once('@').is_some_and(|(_, place)| place.parse::<usize>().is_ok());
+    if is_place { data_type } else { format!("{}: {data_type}", field.name()) }
 }
 
 /// Spells expressions, with its own idea of what to call a column.

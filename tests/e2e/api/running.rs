@@ -169,3 +169,21 @@ async fn a_bad_row_can_be_skipped_or_set_aside() -> Result<()> {
     assert_refused(pipeline.check().await, &["both the flow's rows and its dead letters"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn state_is_refused_once_the_fields_of_a_struct_have_changed_places() -> Result<()> {
+    for (key, aggregate) in [("at", "count(*)"), ("id", "count(DISTINCT at)"), ("id", "first_value(at)")] {
+        let storage = tempfile::tempdir().unwrap();
+        let run = async |fields: &str| {
+            let mut pipeline = Pipeline::new("test").storage(&storage);
+            let points = source(&format!("id INT, at STRUCT<{fields}>"), &[r#"{"at": {"x": 1, "y": 2}}"#]);
+            let groups = pipeline.read_stream(points)?.group_by([key]).agg([aggregate])?;
+            pipeline.create_sink("out", MemorySink::new())?;
+            pipeline.update_flow("flow", "out", groups);
+            drain(&pipeline).await
+        };
+        run("x: INT, y: INT").await?;
+        assert_refused(run("y: INT, x: INT").await, &["STRUCT<x: INT, y: INT>", "STRUCT<y: INT, x: INT>"]);
+    }
+    Ok(())
+}
