@@ -145,6 +145,7 @@ impl Settings {
                 }
             }
         }
+        check_security(&chosen).unwrap_or_else(|error| options.fail(error));
         Self { brokers, chosen }
     }
 
@@ -218,6 +219,22 @@ fn check_brokers(brokers: &str) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+/// With no protocol, librdkafka would ignore certificates and passwords, and send every row in the clear.
+fn check_security(chosen: &BTreeMap<String, String>) -> Result<()> {
+    let needs = |given: &str, missing: &str, choices: &str| {
+        let error = Error::invalid(format!("option `kafka.{given}` needs `kafka.{missing}`"));
+        Err(error.with_help(format!("set that to {choices}")).for_option(format!("kafka.{given}")))
+    };
+    let Some(protocol) = chosen.get("security.protocol") else {
+        let unused = chosen.keys().find(|name| name.starts_with("ssl.") || name.starts_with("sasl."));
+        return unused.map_or(Ok(()), |name| needs(name, "security.protocol", "`SSL`, `SASL_SSL` or `SASL_PLAINTEXT`"));
+    };
+    if protocol.to_ascii_uppercase().starts_with("SASL") && !chosen.contains_key("sasl.mechanism") {
+        return needs("security.protocol", "sasl.mechanism", "`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`");
+    }
+    Ok(())
 }
 
 fn check_setting(name: &str, value: &str) -> Result<()> {

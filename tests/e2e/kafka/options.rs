@@ -28,6 +28,9 @@ fn wrong_source_options_are_refused_by_name() {
         ("kafka.auto.offset.reset", "earliest", "startingOffsets"),
         ("kafka.enable.auto.commit", "true", "checkpoints"),
         ("kafka.fetch.wait.max.ms", "soon", "Invalid value"),
+        ("kafka.ssl.ca.location", "ca.pem", "needs `kafka.security.protocol`"),
+        ("kafka.sasl.password", "dummy", "needs `kafka.security.protocol`"),
+        ("kafka.security.protocol", "sasl_ssl", "needs `kafka.sasl.mechanism`"),
         ("kafka.no.such.setting", "1", "No such configuration property"),
     ];
     for (option, value, phrase) in cases {
