@@ -53,6 +53,11 @@ pub trait SinkPlan: Send + Sync {
         SinkTerms::default()
     }
 
+    /// Refuses a time between checkpoints that the sink's transactions could not last.
+    fn check_interval(&self, _interval: Duration) -> Result<()> {
+        Ok(())
+    }
+
     /// Under exactly-once, comes before [`SinkPlan::open`]. Waits out any transaction of an earlier writer and reads
     /// the last committed marker. If `accept` agrees, fences every earlier writer and returns that marker.
     async fn take_over(&self, _flow: &FlowContext, _accept: AcceptMarker<'_>) -> Result<Option<Marker>> {

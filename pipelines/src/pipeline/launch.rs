@@ -142,6 +142,10 @@ impl Pipeline {
                 report_interval: self.report_interval,
                 clock: Clock::default(),
             };
+            // Under the other triggers, an epoch ends with its batch.
+            if matches!(trigger, Trigger::RealTime(_)) {
+                dataflow.sink.check_interval(dataflow.checkpoint_interval())?;
+            }
             Ok(Planned { dataflow, replay_verdict })
         };
         assemble().map_err(|error| flow.blame(error))

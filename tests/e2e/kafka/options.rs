@@ -89,3 +89,16 @@ async fn rows_that_do_not_fit_the_sink_are_refused_by_check() {
         assert_refused(job.pipeline(from_start(&topic).await, sql, sink).unwrap().check().await, &[phrase]);
     }
 }
+
+#[tokio::test]
+async fn an_interval_that_no_transaction_could_last_is_refused() -> Result<()> {
+    let (topic, trigger) = (kafka().await.topic(1).await, Trigger::real_time("5 minutes")?);
+    let check = async |sink: Kafka| {
+        let job = Job::new();
+        job.pipeline_with(from_start(&topic).await, COPY, sink, |flow| _ = flow.trigger(trigger))?.check().await
+    };
+    let sink = connector().await.topic(&topic);
+    assert_refused(check(sink.clone().exactly_once()).await, &["would last 5m", "transaction.timeout.ms"]);
+    check(sink.clone().exactly_once().option("kafka.transaction.timeout.ms", 600_000)).await?;
+    check(sink).await.map(drop)
+}

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use swiftwater_engine::time::format_duration;
 use swiftwater_engine::{
     AcceptMarker, Delivery, Error, FlowContext, Marker, Result, RowKind, Sink, SinkInput, SinkPlan, SinkTerms, Writer,
 };
@@ -125,6 +126,17 @@ impl SinkPlan for KafkaPlan {
                 ..SinkTerms::default()
             },
         }
+    }
+
+    fn check_interval(&self, interval: Duration) -> Result<()> {
+        let timeout = transactions::timeout(&self.target.sink.settings);
+        if self.target.sink.delivery == Delivery::AtLeastOnce || interval < timeout {
+            return Ok(());
+        }
+        let (interval, timeout) = (format_duration(interval), format_duration(timeout));
+        Err(Error::invalid(format!("each transaction would last {interval}, but Kafka aborts one after {timeout}"))
+            .with_help("shorten `interval`, or raise the sink's `kafka.transaction.timeout.ms`")
+            .for_option("interval"))
     }
 
     async fn take_over(&self, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {

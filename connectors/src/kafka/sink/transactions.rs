@@ -17,6 +17,12 @@ use crate::kafka::threads::off_thread;
 
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// How long the broker lets a transaction stay open. The default is librdkafka's.
+pub fn timeout(settings: &Settings) -> Duration {
+    let millis = settings.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
+    Duration::from_millis(millis.unwrap_or(60_000))
+}
+
 #[derive(Clone)]
 pub struct Transactions {
     target: Arc<Target>,
