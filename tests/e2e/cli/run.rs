@@ -1,7 +1,7 @@
 //! What the options of a pipeline file do.
 
 use serde_json::Value;
-use swiftwater_tests::{Folder, Process, Signal};
+use swiftwater_tests::{Folder, Process, Signal, kafka};
 
 use super::{assert_has, failure, json_lines, swiftwater};
 
@@ -74,4 +74,27 @@ async fn relative_paths_start_at_the_file_and_variables_stay_text() {
     let rows = Process::run(command.env("WORDS", "words").env("MARK", "\" # ${WORDS}")).await;
     assert_eq!(json_lines(&rows), [serde_json::json!({"word": "zero", "mark": "\" # ${WORDS}"})]);
     assert!(folder.path().join("state/join").is_dir());
+}
+
+#[tokio::test]
+async fn only_a_default_start_warns_of_the_messages_that_it_passes_over() {
+    let (kafka, folder) = (kafka().await, Folder::new("run"));
+    let topic = kafka.topic(1).await;
+    kafka.produce(&topic, ["old"]).await;
+    for (option, warns) in [("", true), ("startingOffsets = 'latest'", false)] {
+        let pipeline = format!(
+            "sinks.out.format = 'console'
+            flows.copy = {{ target = 'out', sql = 'SELECT value FROM input' }}
+            [sources.input]
+            format = 'kafka'
+            kafka.bootstrap.servers = '{}'
+            subscribe = '{topic}'
+            {option}",
+            kafka.brokers()
+        );
+        folder.write("p.toml", pipeline);
+        let mut run = Process::spawn(&mut swiftwater(&folder, &["run", "p.toml", "--available-now"]));
+        assert!(run.wait().await.success(), "{}", run.output());
+        assert_eq!(run.stderr().contains("starting after the messages"), warns, "{}", run.output());
+    }
 }

@@ -66,6 +66,10 @@ impl Bound {
         }
     }
 
+    pub fn is_default(&self) -> bool {
+        self.option.is_none()
+    }
+
     /// Whether the offsets are the user's, so that the broker may not have them.
     pub fn names_offsets(&self) -> bool {
         matches!(self.point, Point::Offsets(_))

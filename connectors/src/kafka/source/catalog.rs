@@ -75,6 +75,12 @@ impl Catalog {
             tracing::warn!("there are no Kafka {subscription} yet");
         }
         let offsets = start.resolve(&self.cluster, &partitions)?;
+        if start.is_default() && self.cluster.edge(&offsets, EARLIEST)?.lags(&offsets).any(|passed| passed > 0) {
+            tracing::warn!(
+                "starting after the messages that are already in {subscription}; \
+                 set `startingOffsets` to `earliest` to read them, or to `latest` to say that this is meant"
+            );
+        }
         if start.names_offsets() { self.readable(&offsets) } else { Ok(offsets) }
     }
 
