@@ -56,7 +56,8 @@ impl FlowOptions {
             pipeline.update_flow(name, self.target, stream)
         };
         flow.trigger(self.trigger).on_bad_row(self.on_bad_row.unwrap_or_default());
-        if let Some(interval) = self.interval {
+        // Batches that follow each other at once leave the timer of checkpoints at its default.
+        if let Some(interval) = self.interval.filter(|_| self.trigger != Trigger::ProcessingTime(Duration::ZERO)) {
             flow.interval(interval);
         }
         if let Some(actors) = self.parallelism {

@@ -98,3 +98,9 @@ async fn only_a_default_start_warns_of_the_messages_that_it_passes_over() {
         assert_eq!(run.stderr().contains("starting after the messages"), warns, "{}", run.output());
     }
 }
+
+#[tokio::test]
+async fn micro_batches_may_follow_each_other_at_once() {
+    let folder = with_flow_options("onBadRow = 'skip'\ntrigger = 'ProcessingTime'\ninterval = '0 seconds'");
+    assert_eq!(rows_until(&folder, r#""value":2,"#).await[1]["value"], 2);
+}
