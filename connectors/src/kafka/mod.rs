@@ -139,7 +139,7 @@ impl IntoSink for Kafka {
 #[async_trait]
 impl IntoTable for Kafka {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(source::KafkaTable::new(&self.0)?))
+        Ok(Arc::new(source::KafkaTable::find(&self.0).await?))
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct PipelineFile {
 }
 
 impl PipelineFile {
-    /// Fails with every mistake that can be found. A file with none is loaded without connecting to anything.
+    /// Fails with every mistake that can be found. A file with none connects to nothing but its tables.
     pub(crate) async fn load(path: &Path) -> Result<(Self, Pipeline)> {
         if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
             return Err(Error::invalid(format!("{} is over 1 MiB, the limit for a pipeline file", path.display())));
@@ -74,16 +74,18 @@ impl Document {
     fn culprit(&self, error: Error) -> (&Section, Error) {
         let named = |what: &str, section: &Section| error.message().contains(&format!("{what} `{}`", section.name));
         let Some(flow) = self.flows.iter().find(|flow| named("flow", flow)) else { return (&self.top, error) };
-        let sink = self.sinks.iter().find(|sink| named("sink", sink));
+        let connectors = [("sink", &self.sinks), ("source", &self.sources), ("table", &self.tables)];
+        let connector = connectors.iter().find_map(|(what, all)| all.iter().find(|section| named(what, section)));
         let Some(option) = error.option() else {
-            let in_query = sink.is_none() && error.kind() == ErrorKind::Invalid;
-            return (sink.unwrap_or(flow), if in_query { error.for_option("sql") } else { error });
+            let in_query = connector.is_none() && error.kind() == ErrorKind::Invalid;
+            return (connector.unwrap_or(flow), if in_query { error.for_option("sql") } else { error });
         };
+        let is_quoted = |value: &str| error.message().contains(&format!("`{value}`"));
         let target = self.sinks.iter().filter(|sink| flow.value("target") == Some(&sink.name));
         let inputs = self.sources.iter().chain(&self.tables).filter(|input| flow.reads(&input.name));
-        let suspects = sink.into_iter().chain([flow, &self.top]).chain(inputs).chain(target);
+        let suspects = connector.into_iter().chain([flow, &self.top]).chain(inputs).chain(target);
         let suspects: Vec<_> = suspects.filter_map(|section| Some((section, section.value(option)?))).collect();
-        let quoted = suspects.iter().find(|(_, value)| error.message().contains(value));
-        (quoted.or(suspects.first()).map_or(sink.unwrap_or(flow), |(section, _)| section), error)
+        let quoted = suspects.iter().find(|(_, value)| value.split(',').any(|part| is_quoted(part.trim())));
+        (quoted.or(suspects.first()).map_or(connector.unwrap_or(flow), |(section, _)| section), error)
     }
 }

@@ -1,6 +1,6 @@
 //! Mistakes in a pipeline file: all at once, each at its line, and with no secret shown.
 
-use swiftwater_tests::{Folder, free_port};
+use swiftwater_tests::{Folder, free_port, kafka};
 
 use super::{assert_has, failure, swiftwater};
 
@@ -129,5 +129,21 @@ async fn no_report_shows_a_secret() {
         let head = "sources.ticks.format = 'rate'\nflows.f = { target = 'out', sql = 'SELECT value FROM ticks' }";
         let report = check(format!("{head}\n[sinks.out]\nformat = 'postgresql'\n{lines}")).await;
         assert!(report.contains("[p.toml:") && !report.contains("hunter2"), "{report}");
+    }
+}
+
+#[tokio::test]
+async fn a_missing_topic_is_shown_at_the_source_or_table_that_names_it() {
+    let kafka = kafka().await;
+    let there = kafka.topic(1).await;
+    let input = |topic: &str| {
+        format!("{{ format = 'kafka', 'kafka.bootstrap.servers' = '{}', subscribe = '{topic}' }}", kafka.brokers())
+    };
+    let (found, missing) = (input(&there), input(&format!("{there}-missing")));
+    for (kind, sql) in [("sources", "SELECT value FROM a UNION ALL SELECT value FROM b"), ("tables", "FROM a")] {
+        let flow = format!("flows.f = {{ target = 'out', sql = '{sql}' }}");
+        let report = check(format!("sources.a = {found}\n{kind}.b = {missing}\nsinks.out.format = 'console'\n{flow}")).await;
+        assert_has(&report, "-missing` does not exist");
+        assert_has(&report, "[p.toml:2:");
     }
 }

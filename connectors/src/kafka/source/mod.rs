@@ -53,8 +53,7 @@ impl Source for KafkaSource {
     }
 
     async fn check(&self) -> Result<()> {
-        let options = self.0.clone();
-        off_thread(move || options.subscription.require(&options.connect(None)?).map(drop)).await
+        self.0.clone().require_topics().await
     }
 
     async fn open(&self, flow: &FlowContext, request: ReadRequest) -> Result<OpenSource> {

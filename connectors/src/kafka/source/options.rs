@@ -1,6 +1,7 @@
 //! The options of a source, checked.
 
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 use swiftwater_engine::{Error, FlowContext, ReadLimits, Result};
@@ -11,6 +12,7 @@ use super::subscription::Subscription;
 use crate::OptionReader;
 use crate::kafka::cluster::{Cluster, EARLIEST, LATEST, Retries};
 use crate::kafka::settings::{Distance, Settings};
+use crate::kafka::threads::off_thread;
 
 pub struct SourceOptions {
     pub settings: Settings,
@@ -87,6 +89,10 @@ impl SourceOptions {
 
     pub fn group_for(&self, flow: &FlowContext) -> String {
         self.group.clone().unwrap_or_else(|| format!("{}-{}-{}", self.group_prefix, flow.pipeline, flow.flow))
+    }
+
+    pub async fn require_topics(self: Arc<Self>) -> Result<()> {
+        off_thread(move || self.subscription.require(&self.connect(None)?).map(drop)).await
     }
 
     /// Blocks.

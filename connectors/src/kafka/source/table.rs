@@ -26,13 +26,16 @@ pub struct KafkaTable {
 }
 
 impl KafkaTable {
-    pub fn new(options: &Options) -> Result<Self> {
+    /// Asks for the topics, so that a missing one shows before a flow starts, as a missing file does.
+    pub async fn find(options: &Options) -> Result<Self> {
         let mut reader = options.reader();
         let mut options = SourceOptions::read(&mut reader);
         options.poll_timeout.get_or_insert(Duration::from_secs(120));
         let (end, refresh_interval) = (Bound::ending(&mut reader), reader.duration("refreshInterval"));
         reader.finish()?;
-        Ok(Self { options: Arc::new(options), end: Arc::new(end), refresh_interval })
+        let options = Arc::new(options);
+        options.clone().require_topics().await?;
+        Ok(Self { options, end: Arc::new(end), refresh_interval })
     }
 
     async fn open(&self) -> Result<(Vec<KafkaReader>, Positions)> {
