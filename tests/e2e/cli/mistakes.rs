@@ -142,7 +142,8 @@ async fn a_missing_topic_is_shown_at_the_source_or_table_that_names_it() {
     let (found, missing) = (input(&there), input(&format!("{there}-missing")));
     for (kind, sql) in [("sources", "SELECT value FROM a UNION ALL SELECT value FROM b"), ("tables", "FROM a")] {
         let flow = format!("flows.f = {{ target = 'out', sql = '{sql}' }}");
-        let report = check(format!("sources.a = {found}\n{kind}.b = {missing}\nsinks.out.format = 'console'\n{flow}")).await;
+        let report =
+            check(format!("sources.a = {found}\n{kind}.b = {missing}\nsinks.out.format = 'console'\n{flow}")).await;
         assert_has(&report, "-missing` does not exist");
         assert_has(&report, "[p.toml:2:");
     }

@@ -70,7 +70,8 @@ impl Subscription {
 
     /// Those of a checkpoint's positions that are still read. If none is, the checkpoint is of another stream.
     pub fn narrow(&self, saved: &Positions) -> Result<Positions> {
-        let (kept, dropped): (Vec<_>, Vec<_>) = saved.iter().partition(|(topic, number, _)| self.covers(topic, *number));
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            saved.iter().partition(|(topic, number, _)| self.covers(topic, *number));
         if let Some((topic, number, _)) = dropped.first() {
             let change = format!("the checkpoint is of partition {number} of `{topic}`, but the source is now {self}");
             if kept.is_empty() {
