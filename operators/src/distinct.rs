@@ -1,22 +1,37 @@
-//! `SELECT DISTINCT`: passes the first of equal rows and drops the rest.
+//! `SELECT DISTINCT` and `drop_duplicates`: passes the first row of each key and drops the rest.
 
+use std::task::Context;
+
+use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 use async_trait::async_trait;
-use swiftwater_engine::state::{KeyedState, Keys, Slot, SlotVec, State, Values};
-use swiftwater_engine::{Batch, FlowContext, Operator, OperatorPlan, Output, Result, StateIdentity};
+use swiftwater_engine::state::{KeyedState, Keys, Removable, Slot, SlotVec, State, Values};
+use swiftwater_engine::time::NO_WATERMARK;
+use swiftwater_engine::{
+    Batch, FlowContext, Now, Operator, OperatorPlan, Output, Result, Standing, StateIdentity, Timed,
+};
 
 use crate::Unwanted;
+use crate::agenda::{Agenda, NEVER};
+use crate::event_time::{standing, times, without_late};
+use crate::saved::Saved;
 
+#[derive(Clone)]
 pub struct Distinct {
+    pub description: String,
     pub identity: StateIdentity,
     /// The columns by which rows were routed here.
     pub key: Vec<usize>,
+    /// The event-time column, by which rows can be late.
+    pub time: Option<usize>,
+    /// A key is forgotten once the watermark is more than this many microseconds past its first row's time.
+    pub lifetime: Option<i64>,
 }
 
 #[async_trait]
 impl OperatorPlan for Distinct {
     fn describe(&self) -> String {
-        "distinct".to_owned()
+        self.description.clone()
     }
 
     fn state_identity(&self) -> Option<StateIdentity> {
@@ -24,21 +39,36 @@ impl OperatorPlan for Distinct {
     }
 
     async fn open(&self, _flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>> {
-        let operator = || FirstOfEach { key: self.key.clone(), state: KeyedState::new(Seen::default()) };
+        let operator =
+            || FirstOfEach { plan: self.clone(), state: KeyedState::new(Seen::default()), watermark: NO_WATERMARK };
         Ok((0..count).map(|_| Box::new(operator()) as _).collect())
     }
 }
 
 struct FirstOfEach {
-    key: Vec<usize>,
+    plan: Distinct,
     state: KeyedState<Seen>,
+    watermark: i64,
 }
 
 impl Operator for FirstOfEach {
-    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<()> {
-        let keys = Keys::encode(batch.rows.project(&self.key)?.columns(), batch.len())?;
-        let (slots, Seen(seen)) = self.state.update(&keys)?;
-        let first = BooleanBuffer::collect_bool(slots.len(), |row| !std::mem::replace(&mut seen[slots[row]], true));
+    fn process(&mut self, mut batch: Batch, output: &mut Output) -> Result<()> {
+        let Distinct { ref key, time, lifetime, .. } = self.plan;
+        if let Some(time) = time {
+            batch = without_late(batch, time, self.watermark, output)?;
+        }
+        let (slots, seen) = self.state.update(&Keys::encode(batch.rows.project(key)?.columns(), batch.len())?)?;
+        let expiring = time.map(|time| times(&batch, time)).zip(lifetime);
+        let first = BooleanBuffer::collect_bool(slots.len(), |row| {
+            // The row's own watermark may have passed a key that the operator's has yet to.
+            let is_first = seen.expiries[slots[row]] <= batch.tags[row].watermark;
+            if is_first {
+                let expiring = expiring.filter(|(times, _)| times.is_valid(row));
+                let last = expiring.map_or(NEVER, |(times, lifetime)| times.value(row).saturating_add(lifetime));
+                seen.remember(slots[row], last.saturating_add(1));
+            }
+            is_first
+        });
         output.emit(Unwanted::Drop.remove(&batch, first)?);
         Ok(())
     }
@@ -46,28 +76,63 @@ impl Operator for FirstOfEach {
     fn state(&mut self) -> Option<&mut dyn State> {
         Some(&mut self.state)
     }
+
+    fn timed(&mut self) -> Option<&mut dyn Timed> {
+        self.plan.time.map(|_| self as _)
+    }
 }
 
-/// A saved key has been seen, so its value is empty.
+impl Timed for FirstOfEach {
+    fn advance(&mut self, now: Now, _cx: &mut Context<'_>, _output: &mut Output) -> Result<Standing> {
+        self.watermark = now.watermark;
+        let Seen { expiries, agenda } = self.state.values_mut();
+        let (visits, expired) = agenda.take_expired(now.watermark, |slot| expiries[slot]);
+        expired.into_iter().try_for_each(|slot| self.state.remove(slot))?;
+        Ok(standing(visits, now.watermark))
+    }
+}
+
+/// A key is saved with its expiry, or with nothing if it has none.
 #[derive(Default)]
-struct Seen(SlotVec<bool>);
+struct Seen {
+    /// The watermark at which each key is forgotten. Every watermark has reached that of a new key.
+    expiries: SlotVec<i64>,
+    agenda: Agenda,
+}
+
+impl Seen {
+    fn remember(&mut self, slot: Slot, expiry: i64) {
+        self.expiries[slot] = expiry;
+        self.agenda.visit_by(slot, expiry);
+    }
+}
 
 impl Values for Seen {
     fn push_empty(&mut self) -> Result<()> {
-        self.0.push(false);
+        self.expiries.push(NO_WATERMARK);
         Ok(())
     }
 
-    fn save(&mut self, _slot: Slot, _out: &mut Vec<u8>) -> Result<()> {
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
+        if self.expiries[slot] != NEVER {
+            out.extend(self.expiries[slot].to_le_bytes());
+        }
         Ok(())
     }
 
-    fn load(&mut self, slot: Slot, _saved: &[u8]) -> Result<()> {
-        self.0[slot] = true;
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+        self.remember(slot, Saved::new(saved).last_time()?.unwrap_or(NEVER));
         Ok(())
     }
 
     fn bytes(&self) -> usize {
-        self.0.bytes()
+        self.expiries.bytes() + self.agenda.bytes()
+    }
+}
+
+impl Removable for Seen {
+    fn clear(&mut self, slot: Slot) -> Result<()> {
+        self.expiries[slot] = NO_WATERMARK;
+        Ok(())
     }
 }

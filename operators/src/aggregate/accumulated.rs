@@ -16,8 +16,9 @@ use swiftwater_engine::Result;
 use swiftwater_engine::state::{Slot, SlotVec};
 
 use super::column::{Column, Rows};
-use super::saved::{Saved, put_array};
+use super::trailing::Fold;
 use crate::from_datafusion;
+use crate::saved::{Saved, put_array};
 use crate::stateless::conform;
 
 /// An aggregate function, and the care that its accumulators need.
@@ -46,6 +47,23 @@ impl Recipe {
         // Finds wrong arguments now, rather than at the first row.
         recipe.function.create_accumulator()?;
         Ok(recipe)
+    }
+
+    /// Whether its state is a few plain values, however many rows it has had. Sketches are not.
+    pub fn has_small_state(&self) -> bool {
+        let is_extreme = matches!(self.function.fun().name(), "min" | "max");
+        is_extreme || self.state_types.iter().all(|state| state.is_primitive() || *state == DataType::Boolean)
+    }
+
+    fn save_state(&self, state: &[ArrayRef], out: &mut Vec<u8>) -> Result<()> {
+        for (array, data_type) in state.iter().zip(&self.state_types) {
+            put_array(out, &conform(array.clone(), data_type)?.to_data());
+        }
+        Ok(())
+    }
+
+    fn load_state(&self, saved: &mut Saved) -> Result<Vec<ArrayRef>> {
+        self.state_types.iter().map(|data_type| saved.array(data_type)).collect()
     }
 
     fn add(&self, accumulator: &mut dyn Accumulator, arguments: &[ArrayRef], row: usize) -> DataFusionResult<()> {
@@ -91,6 +109,42 @@ fn arrays(state: Vec<ScalarValue>) -> DataFusionResult<Vec<ArrayRef>> {
     state.into_iter().map(|value| value.compacted().to_array()).collect()
 }
 
+/// For `OVER`, a part is the state of an accumulator that is not kept.
+impl Fold for Arc<Recipe> {
+    type Part = Vec<ArrayRef>;
+
+    fn parts(&self, rows: &Rows) -> Result<Vec<Option<Self::Part>>> {
+        let part = |row| {
+            let mut alone = self.function.create_accumulator()?;
+            self.add(&mut *alone, rows.arguments, row)?;
+            arrays(alone.state()?)
+        };
+        let parts = (0..rows.slots.len()).map(|row| rows.is_selected(row).then(|| part(row)).transpose());
+        parts.collect::<DataFusionResult<_>>().map_err(from_datafusion)
+    }
+
+    fn combine(&self, earlier: &Self::Part, later: &Self::Part) -> Result<Self::Part> {
+        let mut both = self.rebuild(earlier).map_err(from_datafusion)?;
+        both.merge_batch(later).and_then(|()| both.state()).and_then(arrays).map_err(from_datafusion)
+    }
+
+    fn results(&self, wholes: Vec<Option<Self::Part>>) -> Result<ArrayRef> {
+        let results = wholes.iter().map(|whole| match whole {
+            Some(state) => self.rebuild(state)?.evaluate(),
+            None => self.function.create_accumulator()?.evaluate(),
+        });
+        results.collect::<DataFusionResult<Vec<_>>>().and_then(ScalarValue::iter_to_array).map_err(from_datafusion)
+    }
+
+    fn save_part(&self, part: &Self::Part, out: &mut Vec<u8>) -> Result<()> {
+        self.save_state(part, out)
+    }
+
+    fn load_part(&self, saved: &mut Saved) -> Result<Self::Part> {
+        self.load_state(saved)
+    }
+}
+
 pub struct Accumulated {
     recipe: Arc<Recipe>,
     accumulators: SlotVec<Box<dyn Accumulator>>,
@@ -113,16 +167,27 @@ impl Accumulated {
 impl Column for Accumulated {
     fn update(&mut self, rows: Rows) -> Result<ArrayRef> {
         let results = rows.slots.iter().enumerate().map(|(row, &slot)| {
-            if rows.selected.as_ref().is_none_or(|selected| selected.value(row)) {
+            if rows.is_selected(row) {
                 self.recipe.add(&mut *self.accumulators[slot], rows.arguments, row)?;
             }
-            self.recipe.result(&mut self.accumulators[slot])
+            if rows.wants_results { self.recipe.result(&mut self.accumulators[slot]) } else { Ok(ScalarValue::Null) }
         });
         results.collect::<DataFusionResult<Vec<_>>>().and_then(ScalarValue::iter_to_array).map_err(from_datafusion)
     }
 
     /// An accumulator cannot go back, so it is updated only once every other column has taken the rows.
     fn undo(&mut self) {}
+
+    fn merge(&mut self, into: Slot, from: Slot) -> Result<()> {
+        let state = self.recipe.state(&mut self.accumulators[from]).map_err(from_datafusion)?;
+        self.accumulators[into].merge_batch(&state).map_err(from_datafusion)
+    }
+
+    fn clear(&mut self, slot: Slot) -> Result<()> {
+        self.accumulators[slot] = self.recipe.function.create_accumulator().map_err(from_datafusion)?;
+        self.measure(slot);
+        Ok(())
+    }
 
     fn push_empty(&mut self) -> Result<()> {
         self.accumulators.push(self.recipe.function.create_accumulator().map_err(from_datafusion)?);
@@ -133,16 +198,13 @@ impl Column for Accumulated {
 
     fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
         let state = self.recipe.state(&mut self.accumulators[slot]).map_err(from_datafusion)?;
-        for (array, data_type) in state.into_iter().zip(&self.recipe.state_types) {
-            put_array(out, &conform(array, data_type)?.to_data());
-        }
+        self.recipe.save_state(&state, out)?;
         self.measure(slot);
         Ok(())
     }
 
     fn load(&mut self, slot: Slot, saved: &mut Saved) -> Result<()> {
-        let state =
-            self.recipe.state_types.iter().map(|data_type| saved.array(data_type)).collect::<Result<Vec<_>>>()?;
+        let state = self.recipe.load_state(saved)?;
         self.accumulators[slot].merge_batch(&state).map_err(from_datafusion)?;
         self.measure(slot);
         Ok(())

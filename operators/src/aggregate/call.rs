@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
+use arrow::array::{ArrayRef, RecordBatch, new_empty_array, new_null_array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Literal;
-use swiftwater_engine::Result;
 use swiftwater_engine::state::{Keys, Slot};
+use swiftwater_engine::{Error, Result};
 
 use super::accumulated::{Accumulated, Recipe};
 use super::column::{Column, Rows};
 use super::running::typed_column;
+use super::trailing::{distinct_count, folding};
 use super::unique::Unique;
 use crate::from_datafusion;
 use crate::functions::is_checked_sum;
@@ -27,6 +29,8 @@ pub struct AggregateCall {
     filter: Option<Arc<dyn PhysicalExpr>>,
     /// Absent when there is a typed column.
     recipe: Option<Arc<Recipe>>,
+    /// In `OVER`, how many microseconds back from each row it reaches.
+    range: Option<i64>,
 }
 
 impl AggregateCall {
@@ -38,7 +42,8 @@ impl AggregateCall {
     ) -> Result<Self> {
         let arguments = function.expressions();
         let argument_types = types_of(&arguments, input)?;
-        let mut call = Self { function: function.clone(), arguments, argument_types, filter, recipe: None };
+        let mut call =
+            Self { function: function.clone(), arguments, argument_types, filter, recipe: None, range: None };
         let is_built_in = is_checked_sum(function.fun())
             || all_default_aggregate_functions().iter().any(|known| **known == *function.fun());
         if !is_built_in || call.typed_column().is_none() {
@@ -53,39 +58,73 @@ impl AggregateCall {
         Ok(call)
     }
 
+    /// Makes it an aggregate of the rows up to `range` microseconds before each row.
+    pub fn trailing(self, range: i64) -> Result<Self> {
+        let name = self.function.fun().name();
+        let is_distinct = self.function.is_distinct() && !matches!(name, "min" | "max");
+        let is_bounded = match &self.recipe {
+            Some(recipe) => !is_distinct && recipe.has_small_state(),
+            None => !is_distinct || name == "count",
+        };
+        if !is_bounded {
+            return Err(Error::invalid("it cannot run in OVER, where its cost for a row would grow with the range")
+                .with_help(
+                    "use count, count(DISTINCT ..), sum, avg, min, max, stddev or the like, or GROUP BY a window",
+                ));
+        }
+        Ok(Self { range: Some(range), ..self })
+    }
+
+    pub fn range(&self) -> Option<i64> {
+        self.range
+    }
+
     /// Every type on which the meaning of the saved bytes depends.
     pub fn saved_types(&self) -> impl Iterator<Item = &DataType> {
         self.argument_types.iter().chain(self.recipe.iter().flat_map(|recipe| &recipe.state_types))
     }
 
     pub(super) fn can_undo(&self) -> bool {
-        self.recipe.is_none()
+        self.recipe.is_none() || self.range.is_some()
     }
 
     pub(super) fn new_column(&self) -> Box<dyn Column> {
-        match &self.recipe {
-            Some(recipe) => Box::new(Accumulated::new(recipe.clone())),
-            None => self.typed_column().expect("a call with no recipe has a typed column"),
+        match (&self.recipe, self.range) {
+            (Some(recipe), Some(range)) => folding(recipe.clone(), range),
+            (Some(recipe), None) => Box::new(Accumulated::new(recipe.clone())),
+            (None, _) => self.typed_column().expect("a call with no recipe has a typed column"),
         }
     }
 
     fn typed_column(&self) -> Option<Box<dyn Column>> {
         let name = self.function.fun().name();
-        let column = typed_column(name, self.argument_types.first(), self.function.field().data_type())?;
+        let column = typed_column(name, self.argument_types.first(), self.function.field().data_type(), self.range)?;
         if !self.function.is_distinct() || matches!(name, "min" | "max") {
             return Some(column);
         }
         let no_rows: Vec<_> = self.argument_types.iter().map(new_empty_array).collect();
-        Keys::encode(&no_rows, 0).ok().map(|_| Box::new(Unique::new(column)) as _)
+        Keys::encode(&no_rows, 0).ok()?;
+        Some(self.range.map_or_else(|| Box::new(Unique::new(column, self.argument_types.clone())) as _, distinct_count))
     }
 
-    pub(super) fn update(&self, column: &mut dyn Column, slots: &[Slot], rows: &RecordBatch) -> Result<ArrayRef> {
+    /// `rows` come without their arguments, which are in `batch`.
+    pub(super) fn update(&self, column: &mut dyn Column, rows: Rows, batch: &RecordBatch) -> Result<ArrayRef> {
         let arguments =
-            self.arguments.iter().map(|argument| evaluate(&**argument, rows)).collect::<Result<Vec<_>>>()?;
-        let selected = self.filter.as_ref().map(|filter| holds(&**filter, rows)).transpose()?;
-        column
-            .update(Rows { slots, arguments: &arguments, selected })
-            .map_err(|error| error.context(format!("computing `{}`", self.function.name())))
+            self.arguments.iter().map(|argument| evaluate(&**argument, batch)).collect::<Result<Vec<_>>>()?;
+        let passed = self.filter.as_ref().map(|filter| holds(&**filter, batch)).transpose()?;
+        let selected = passed.into_iter().chain(rows.selected.clone()).reduce(|one, other| &one & &other);
+        column.update(Rows { arguments: &arguments, selected, ..rows }).map_err(|error| self.blame(error))
+    }
+
+    /// An update that selects no row changes nothing, and still gives results.
+    pub(super) fn results(&self, column: &mut dyn Column, slots: &[Slot]) -> Result<ArrayRef> {
+        let nulls: Vec<_> = self.argument_types.iter().map(|of| new_null_array(of, slots.len())).collect();
+        let selected = Some(BooleanBuffer::new_unset(slots.len()));
+        column.update(Rows { arguments: &nulls, selected, ..Rows::of(slots) }).map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error.context(format!("computing `{}`", self.function.name()))
     }
 }
 

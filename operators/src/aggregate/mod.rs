@@ -5,13 +5,19 @@
 //!
 //! State is columnar: the engine maps each key to a slot, and each aggregate keeps a [`Column`](column::Column) with
 //! a value for every slot. A batch goes through one column at a time, in a tight loop.
+//!
+//! The same columns serve three operators, which differ in the rows that a result covers: all of a key's ([`groups`]),
+//! those in a window ([`windows`]), or those just before each row ([`trailing`]).
 
 mod accumulated;
 mod call;
 mod column;
+mod count;
+mod groups;
 mod running;
-mod saved;
+mod trailing;
 mod unique;
+mod windows;
 
 use std::sync::Arc;
 
@@ -19,9 +25,13 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 pub use call::AggregateCall;
-use column::Columns;
-use swiftwater_engine::state::{KeyedState, Keys, Slot, State};
-use swiftwater_engine::{Batch, FlowContext, Operator, OperatorPlan, Output, Result, StateIdentity};
+use column::{Columns, Rows};
+use groups::Aggregator;
+use swiftwater_engine::state::Keys;
+use swiftwater_engine::{Batch, Error, FlowContext, Operator, OperatorPlan, Output, Result, StateIdentity, Tag};
+use trailing::TrailingAggregator;
+use windows::WindowAggregator;
+pub use windows::{Emit, WindowShape, Windows};
 
 use crate::isolate::{Attempt, isolate};
 use crate::stateless::conform;
@@ -37,6 +47,21 @@ pub struct Aggregate {
     /// One for each field of `schema`.
     pub outputs: Vec<AggregateOutput>,
     pub schema: SchemaRef,
+    pub extent: Extent,
+}
+
+/// Which of a key's rows a result covers.
+#[derive(Clone)]
+pub enum Extent {
+    /// All of them, unless the key is forgotten after `ttl` microseconds of the flow's clock with no row.
+    All {
+        ttl: Option<i64>,
+    },
+    Windows(Windows),
+    /// Those within each call's range before a row, by the event time in this column.
+    Trailing {
+        time: usize,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +70,7 @@ pub enum AggregateOutput {
     Key(usize),
     /// The result of the call of this number.
     Call(usize),
+    Window,
 }
 
 #[async_trait]
@@ -57,72 +83,61 @@ impl OperatorPlan for Aggregate {
         Some(self.identity.clone())
     }
 
-    async fn open(&self, _flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>> {
-        let operator = || {
-            let columns = Columns(self.calls.iter().map(|call| call.new_column()).collect());
-            Aggregator { plan: self.clone(), state: KeyedState::new(columns) }
-        };
-        Ok((0..count).map(|_| Box::new(operator()) as _).collect())
-    }
-}
-
-struct Aggregator {
-    plan: Aggregate,
-    state: KeyedState<Columns>,
-}
-
-impl Operator for Aggregator {
-    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<()> {
-        let plan = &self.plan;
-        let key_columns: Vec<_> = plan.key.iter().map(|&column| batch.rows.column(column).clone()).collect();
-        let (slots, columns) = self.state.update(&Keys::encode(&key_columns, batch.len())?)?;
-        // Parts come in order, so each starts where the last one that was settled ended.
-        let mut settled = 0;
-        isolate(&batch, output, &mut |part, output| {
-            let attempt = plan.attempt(part, &slots[settled..settled + part.len()], columns, output)?;
-            if matches!(attempt, Attempt::Done) || part.len() == 1 {
-                settled += part.len();
+    async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>> {
+        let operator = |_| -> Box<dyn Operator> {
+            match self.extent.clone() {
+                Extent::All { ttl } => Box::new(Aggregator::new(self.clone(), ttl, flow.clock.now())),
+                Extent::Windows(windows) => Box::new(WindowAggregator::new(self.clone(), windows)),
+                Extent::Trailing { time } => Box::new(TrailingAggregator::new(self.clone(), time)),
             }
-            Ok(attempt)
-        })
-    }
-
-    fn state(&mut self) -> Option<&mut dyn State> {
-        Some(&mut self.state)
+        };
+        Ok((0..count).map(operator).collect())
     }
 }
 
 impl Aggregate {
-    /// Columns that can be undone go first, so that the others only ever see rows that are good.
-    fn attempt(
-        &self,
-        batch: &Batch,
-        slots: &[Slot],
-        Columns(columns): &mut Columns,
-        output: &mut Output,
-    ) -> Result<Attempt> {
-        let mut results: Vec<Option<ArrayRef>> = vec![None; columns.len()];
-        for can_undo in [true, false] {
-            for (index, call) in self.calls.iter().enumerate().filter(|(_, call)| call.can_undo() == can_undo) {
-                match call.update(&mut *columns[index], slots, &batch.rows) {
-                    Ok(result) => results[index] = Some(result),
-                    Err(error) if can_undo => {
-                        columns[..=index].iter_mut().for_each(|column| column.undo());
-                        return Ok(Attempt::Failed(error));
-                    }
-                    Err(error) => {
-                        return Err(error.context(format!("in the {} rows from {}", batch.len(), batch.tags[0])));
-                    }
-                }
+    fn keys(&self, batch: &Batch) -> Result<Keys> {
+        let columns: Vec<_> = self.key.iter().map(|&column| batch.rows.column(column).clone()).collect();
+        Keys::encode(&columns, batch.len())
+    }
+
+    /// Adds each row to its slot, and emits it with the results that follow.
+    fn answer_each(&self, batch: &Batch, rows: Rows, columns: &mut Columns, output: &mut Output) -> Result<()> {
+        // Parts come in order, so each starts where the last one that was settled ended.
+        let mut settled = 0;
+        isolate(batch, output, &mut |part, output| {
+            let span = settled..settled + part.len();
+            let (slots, times) = (&rows.slots[span.clone()], rows.times.get(span).unwrap_or_default());
+            let outcome = columns.update(Rows { slots, times, ..rows.clone() }, part)?;
+            if outcome.is_ok() || part.len() == 1 {
+                settled += part.len();
             }
-        }
-        let outputs = self.outputs.iter().filter_map(|output| match *output {
-            AggregateOutput::Key(column) => Some(batch.rows.column(column).clone()),
-            AggregateOutput::Call(call) => results[call].take(),
+            let results = match outcome {
+                Ok(results) => results,
+                Err(cause) => return Ok(Attempt::Failed(cause)),
+            };
+            output.emit(self.assemble(|column| part.rows.columns().get(column), &results, None, part.tags.clone())?);
+            Ok(Attempt::Done)
+        })
+    }
+
+    fn assemble<'a>(
+        &self,
+        input: impl Fn(usize) -> Option<&'a ArrayRef>,
+        results: &'a [ArrayRef],
+        window: Option<&'a ArrayRef>,
+        tags: Vec<Tag>,
+    ) -> Result<Batch> {
+        let columns = self.outputs.iter().zip(self.schema.fields()).map(|(output, field)| {
+            let column = match *output {
+                AggregateOutput::Key(column) => input(column),
+                AggregateOutput::Call(call) => results.get(call),
+                AggregateOutput::Window => window,
+            };
+            let missing = || Error::internal(format!("the aggregate does not make `{}`", field.name()));
+            conform(column.ok_or_else(missing)?.clone(), field.data_type())
         });
-        let outputs = outputs.zip(self.schema.fields()).map(|(column, field)| conform(column, field.data_type()));
-        output.emit(Batch::new(self.schema.clone(), outputs.collect::<Result<_>>()?, batch.tags.clone())?);
-        Ok(Attempt::Done)
+        Batch::new(self.schema.clone(), columns.collect::<Result<_>>()?, tags)
     }
 }
 

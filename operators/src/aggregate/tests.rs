@@ -11,8 +11,8 @@ use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::col;
 
 use super::column::Column;
-use super::saved::{Saved, put_array};
 use super::*;
+use crate::saved::{Saved, put_array};
 
 fn input() -> SchemaRef {
     let field: FieldRef = Arc::new(Field::new("n", DataType::Int64, true));

@@ -4,18 +4,20 @@
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 use swiftwater_engine::Result;
 use swiftwater_engine::state::{Keys, Slot, SlotVec};
 
 use super::column::{Column, Rows};
-use super::saved::{Saved, put_bytes, put_number};
+use crate::saved::{Saved, put_bytes, put_number};
 
-type Value = SmallVec<[u8; 16]>;
+pub type Value = SmallVec<[u8; 16]>;
 
 pub struct Unique {
     column: Box<dyn Column>,
+    types: Vec<DataType>,
     seen: SlotVec<HashSet<Value>>,
     /// By the present update.
     added: Vec<(Slot, Value)>,
@@ -23,8 +25,8 @@ pub struct Unique {
 }
 
 impl Unique {
-    pub fn new(column: Box<dyn Column>) -> Self {
-        Self { column, seen: SlotVec::default(), added: Vec::new(), value_bytes: 0 }
+    pub fn new(column: Box<dyn Column>, types: Vec<DataType>) -> Self {
+        Self { column, types, seen: SlotVec::default(), added: Vec::new(), value_bytes: 0 }
     }
 
     /// Whether the value is new to the slot.
@@ -58,6 +60,17 @@ impl Column for Unique {
             self.value_bytes -= memory_of(&value);
         }
         self.column.undo();
+    }
+
+    fn merge(&mut self, into: Slot, from: Slot) -> Result<()> {
+        let values: Vec<_> = self.seen[from].iter().map(|value| &value[..]).collect();
+        let (slots, arguments) = (vec![into; values.len()], Keys::decode(&self.types, values)?);
+        self.update(Rows { arguments: &arguments, ..Rows::of(&slots) }).map(drop)
+    }
+
+    fn clear(&mut self, slot: Slot) -> Result<()> {
+        self.value_bytes -= std::mem::take(&mut self.seen[slot]).iter().map(|value| memory_of(value)).sum::<usize>();
+        self.column.clear(slot)
     }
 
     fn push_empty(&mut self) -> Result<()> {

@@ -3,7 +3,10 @@
 mod arithmetic;
 mod clock;
 mod sum;
+mod window;
 
 pub use arithmetic::{checked_arithmetic, plain_arithmetic};
 pub use clock::{is_clock, moving_clock};
 pub use sum::{checked_sum, is_checked_sum};
+pub(crate) use window::window_column;
+pub use window::{TimeFunction, constant_length, only_in_group_by, time_type};

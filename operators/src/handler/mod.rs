@@ -5,7 +5,6 @@
 //!
 //! State stays as Rust values, in one column for each [variable](state). It becomes bytes only for a checkpoint.
 
-mod agenda;
 mod context;
 mod initial;
 mod operator;

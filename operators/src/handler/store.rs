@@ -6,10 +6,10 @@
 use swiftwater_engine::state::{Removable, Slot, Values};
 use swiftwater_engine::{Error, Result};
 
-use super::agenda::{Agenda, NEVER};
 use super::saved::{self, Loss};
 use super::timers::Timers;
 use super::{Handler, Variable, Variables};
+use crate::agenda::{Agenda, NEVER};
 
 /// Expired state is freed at whole seconds, so that a busy list costs one visit a second and not one an element.
 const SWEEP_STEP: i64 = 1_000_000;

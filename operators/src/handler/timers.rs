@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use swiftwater_engine::state::{Slot, SlotVec};
 
-use super::agenda::{Agenda, NEVER};
+use crate::agenda::{Agenda, NEVER};
 use crate::typed::Timestamp;
 
 /// A key has at most one timer of each kind at each time.

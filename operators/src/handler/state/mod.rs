@@ -18,8 +18,8 @@ use swiftwater_engine::state::{Slot, SlotVec};
 use swiftwater_engine::time::micros;
 pub use value::ValueState;
 
-use super::agenda::NEVER;
 use super::saved;
+use crate::agenda::NEVER;
 
 /// A handler's variables: one, a tuple of up to twelve, or a struct that implements this.
 pub trait Variables: Send + 'static {

@@ -1,4 +1,4 @@
-//! The bytes in which aggregates are saved. Checkpoints hold them, so they must never change.
+//! The bytes in which operators save their state. Checkpoints hold them, so they must never change.
 //!
 //! | What | Bytes |
 //! | --- | --- |
@@ -63,6 +63,16 @@ impl<'a> Saved<'a> {
         Ok(Buffer::from(self.take(size_of::<N>())?).typed_data()[0])
     }
 
+    pub fn time(&mut self) -> Result<i64> {
+        self.take(size_of::<i64>())?.try_into().map(i64::from_le_bytes).map_err(|_| misfit())
+    }
+
+    /// The end of a value that may or may not close with a time.
+    pub fn last_time(mut self) -> Result<Option<i64>> {
+        let time = if self.0.is_empty() { None } else { Some(self.time()?) };
+        self.finish().map(|()| time)
+    }
+
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = self.number()?;
         self.take(length)
@@ -93,5 +103,5 @@ impl<'a> Saved<'a> {
 }
 
 fn misfit() -> Error {
-    Error::checkpoint("a saved value does not fit its aggregate")
+    Error::checkpoint("a saved value does not fit its operator")
 }

@@ -1,17 +1,21 @@
-//! Which key next needs a visit, for a timer or to free expired state.
+//! Which key next needs a visit, for a timer, to close a window or to free expired state.
 //!
 //! The usual handler moves its key's deadline later with every row. So the agenda only promises a visit no later than
 //! the deadline: moving one later or cancelling it costs nothing, and a visit that comes early books the next.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use swiftwater_engine::state::{Slot, SlotVec};
+
+use crate::event_time::VISITS_PER_STEP;
 
 pub const NEVER: i64 = i64::MAX;
 
 #[derive(Default)]
 pub struct Agenda {
+    /// Most visits are booked in the order of their times, and need no heap.
+    in_order: VecDeque<(i64, Slot)>,
     visits: BinaryHeap<Reverse<(i64, Slot)>>,
     /// The time of each slot's next visit. Any other visit of the slot is void. Grows only with use.
     booked: SlotVec<i64>,
@@ -26,8 +30,11 @@ impl Agenda {
         (self.booked.len()..=slot as usize).for_each(|_| self.booked.push(NEVER));
         if time < self.booked[slot] {
             self.booked[slot] = time;
-            self.visits.push(Reverse((time, slot)));
-            if self.visits.len() > 2 * self.booked.len() + 64 {
+            match self.in_order.back() {
+                Some(&(last, _)) if time < last => self.visits.push(Reverse((time, slot))),
+                _ => self.in_order.push_back((time, slot)),
+            }
+            if self.in_order.len() + self.visits.len() > 2 * self.booked.len() + 64 {
                 self.drop_void_visits();
             }
         }
@@ -35,13 +42,20 @@ impl Agenda {
 
     /// The time of the next visit, which may turn out to be void.
     pub fn next(&self) -> Option<i64> {
-        self.visits.peek().map(|Reverse((time, _))| *time)
+        self.visits
+            .peek()
+            .map(|Reverse(visit)| visit)
+            .into_iter()
+            .chain(self.in_order.front())
+            .map(|&(time, _)| time)
+            .min()
     }
 
     /// Takes the next visit, if it is due by `now`. The caller books the slot's next one.
     pub fn take_due(&mut self, now: i64) -> Option<(i64, Slot)> {
-        while self.next()? <= now {
-            let Reverse((time, slot)) = self.visits.pop()?;
+        while let Some(next) = self.next().filter(|&next| next <= now) {
+            let in_order = self.in_order.pop_front_if(|(time, _)| *time == next);
+            let (time, slot) = in_order.or_else(|| self.visits.pop().map(|Reverse(visit)| visit))?;
             if self.booked[slot] == time {
                 self.booked[slot] = NEVER;
                 return Some((time, slot));
@@ -50,13 +64,30 @@ impl Agenda {
         None
     }
 
+    /// Makes a step's worth of the visits that are due, and books another for each key that has not yet expired.
+    /// Gives the number of visits, and the keys that have.
+    pub fn take_expired(&mut self, now: i64, expiry_of: impl Fn(Slot) -> i64) -> (usize, Vec<Slot>) {
+        let (mut visits, mut expired) = (0, Vec::new());
+        while visits < VISITS_PER_STEP
+            && let Some((_, slot)) = self.take_due(now)
+        {
+            visits += 1;
+            match expiry_of(slot) {
+                expiry if expiry <= now => expired.push(slot),
+                expiry => self.visit_by(slot, expiry),
+            }
+        }
+        (visits, expired)
+    }
+
     pub fn bytes(&self) -> usize {
-        self.booked.bytes() + self.visits.capacity() * size_of::<(i64, Slot)>()
+        self.booked.bytes() + (self.in_order.capacity() + self.visits.capacity()) * size_of::<(i64, Slot)>()
     }
 
     #[cold]
     fn drop_void_visits(&mut self) {
         let booked = (0..self.booked.len() as Slot).map(|slot| (self.booked[slot], slot));
+        self.in_order.clear();
         self.visits = booked.filter(|&(time, _)| time != NEVER).map(Reverse).collect();
     }
 }
