@@ -42,8 +42,8 @@ pub mod testing;
 pub use arrow;
 pub use datafusion;
 pub use frame::{
-    Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, Span, StaticTable, Stream, Unbounded, Watermark, broadcast,
-    col, from_json, to_json,
+    Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, JoinWith, Span, StaticTable, Stream, Unbounded, Watermark,
+    broadcast, col, from_json, to_json,
 };
 pub use pipeline::{Flow, Pipeline, RunOptions, Running};
 pub use swiftwater_connectors as connectors;

@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod event_time;
 mod files;
 mod handlers;
 mod kafka;

@@ -37,7 +37,7 @@ impl Group {
 
     fn add(&mut self, values: &[i64]) -> ArrayRef {
         let rows = RecordBatch::try_new(input(), vec![Arc::new(Int64Array::from(values.to_vec()))]).unwrap();
-        self.call.update(&mut *self.column, &vec![0; values.len()], &rows).unwrap()
+        self.call.update(&mut *self.column, Rows::of(&vec![0; values.len()]), &rows).unwrap()
     }
 
     fn save(&mut self) -> Vec<u8> {

@@ -39,6 +39,10 @@ impl TimeFunction {
         }
     }
 
+    pub fn makes_windows(self) -> bool {
+        matches!(self, Self::Window | Self::SessionWindow)
+    }
+
     pub fn udf(self) -> Arc<ScalarUDF> {
         let signature = match self {
             Self::WithinWatermark => Signature::nullary(Volatility::Immutable),
@@ -188,7 +192,7 @@ impl ScalarUDFImpl for Udf {
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> DataFusionResult<FieldRef> {
         let types: Vec<_> = call.arg_fields.iter().map(|field| field.data_type().clone()).collect();
-        if matches!(self.function, TimeFunction::Window | TimeFunction::SessionWindow) {
+        if self.function.makes_windows() {
             self.function.shape(call.scalar_arguments.iter().skip(1).copied()).map_err(into_datafusion)?;
         }
         Ok(Arc::new(Field::new(self.name(), self.return_type(&types)?, true)))

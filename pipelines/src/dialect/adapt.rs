@@ -14,7 +14,7 @@ use swiftwater_engine::{Error, Result};
 
 use super::catalog::Catalog;
 use super::star::{self, Columns};
-use super::{Session, ignored, parse};
+use super::{Session, ignored, parse, windows};
 
 pub fn adapt(session: &Session, tree: &mut impl VisitMut) -> Result<()> {
     tree.visit(&mut Adapter { session, ctes: Vec::new(), open: Vec::new() }).break_value().map_or(Ok(()), Err)
@@ -88,6 +88,7 @@ impl Adapter<'_> {
             star::expand(&mut select.projection, &columns)?;
         }
         name_columns(&mut select.projection);
+        windows::name_window(self.session, select);
         Ok(())
     }
 

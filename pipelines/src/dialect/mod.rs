@@ -12,6 +12,7 @@ mod limits;
 mod parse;
 mod relation;
 mod star;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub use errors::{explain, shorten, unknown_column};
 use parking_lot::RwLock;
 pub use relation::Relation;
 use swiftwater_engine::{Error, Result};
+use swiftwater_operators::functions::TimeFunction;
 
 use crate::planner;
 use crate::stack::on_large_stack;
@@ -53,8 +55,10 @@ impl Session {
         parser.enable_ident_normalization = false;
         parser.collect_spans = true;
         let state = planner::configure(SessionStateBuilder::new().with_config(config).with_default_features()).build();
-        let functions = [json::from_json_udf(), json::to_json_udf()].map(|udf| (udf.name().to_owned(), udf));
-        Self { state, views: RwLock::default(), functions: RwLock::new(functions.into()) }
+        let functions =
+            [json::from_json_udf(), json::to_json_udf()].into_iter().chain(TimeFunction::ALL.map(TimeFunction::udf));
+        let functions = functions.map(|udf| (udf.name().to_owned(), udf));
+        Self { state, views: RwLock::default(), functions: RwLock::new(functions.collect()) }
     }
 
     pub fn state(&self) -> &SessionState {
@@ -63,6 +67,13 @@ impl Session {
 
     pub fn add_view(&self, name: &str, relation: Relation) -> Result<()> {
         add(&self.views, "view", name.to_owned(), relation)
+    }
+
+    pub fn change_view(&self, name: &str, change: impl FnOnce(Relation) -> Result<Relation>) -> Result<()> {
+        let view = self.views.read().get(name).cloned();
+        let changed = change(view.ok_or_else(|| Error::internal(format!("there is no view named `{name}`")))?)?;
+        self.views.write().insert(name.to_owned(), changed);
+        Ok(())
     }
 
     pub fn add_function(&self, function: Arc<ScalarUDF>) -> Result<()> {

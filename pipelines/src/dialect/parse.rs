@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use swiftwater_engine::{Error, Result};
+use swiftwater_operators::functions::TimeFunction;
 
 use super::errors::{MAX_MESSAGE_CHARS, at, shorten};
 use super::limits::{self, MAX_NESTING, is_keyword, too_nested};
@@ -36,6 +37,7 @@ fn parse<T: Visit>(sql: &str, rule: impl FnOnce(&mut Parser) -> Result<T, Parser
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     limits::check_tokens(&tokens)?;
     respell(&mut tokens);
+    mark_within_watermark(&mut tokens);
 
     // A level of nesting can take the parser two steps, and ours is the limit that should be met first.
     let parser = Parser::new(&GenericDialect).with_recursion_limit(2 * MAX_NESTING + 4);
@@ -59,6 +61,20 @@ fn respell(tokens: &mut [TokenWithSpan]) {
             Token::Mul if opens_struct => Token::make_word(STAR, Some('"')),
             _ => continue,
         };
+    }
+}
+
+/// Makes `DISTINCT ON (id) WITHIN WATERMARK` read `DISTINCT ON (id, within_watermark())`.
+fn mark_within_watermark(tokens: &mut Vec<TokenWithSpan>) {
+    let is_clause = |run: &[TokenWithSpan]| {
+        run[0].token == Token::RParen
+            && is_keyword(&run[1].token, Keyword::WITHIN)
+            && matches!(&run[2].token, Token::Word(word) if word.value.eq_ignore_ascii_case("watermark"))
+    };
+    while let Some(index) = tokens.windows(3).position(is_clause) {
+        let (name, span) = (Token::make_word(TimeFunction::WithinWatermark.name(), None), tokens[index + 1].span);
+        let mark = [Token::Comma, name, Token::LParen, Token::RParen, Token::RParen];
+        tokens.splice(index..index + 3, mark.map(|token| TokenWithSpan::new(token, span)));
     }
 }
 

@@ -49,11 +49,9 @@ struct Assembly<'a> {
 impl<'a> Assembly<'a> {
     async fn add_connector(&mut self, role: Role, section: &'a Section) {
         let mut options = section.options();
-        if role == Role::Source && options.remove("watermark").is_some() {
-            let error = Error::invalid("option `watermark` is not supported yet").for_option("watermark");
-            section.report::<()>(Err(error), self.mistakes);
-        }
+        let watermark = if role == Role::Source { super::watermark::take(&mut options) } else { Default::default() };
         let added = connectors::add(&mut self.pipeline, role, &section.name, options).await;
+        let added = added.and_then(|()| super::watermark::declare(&mut self.pipeline, &section.name, &watermark));
         if section.report(added, self.mistakes).is_some() && section.is_sound() {
             return;
         }

@@ -143,7 +143,6 @@ impl Flattener<'_> {
 
     fn add(&mut self, section: &mut Section, key: String, key_span: Range<usize>, value: &Spanned<DeValue>) {
         let text = match value.get_ref() {
-            DeValue::Table(_) if key.eq_ignore_ascii_case("watermark") => Ok(String::new()),
             DeValue::Table(inner) if !inner.is_empty() => {
                 return inner
                     .iter()

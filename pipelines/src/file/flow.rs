@@ -16,6 +16,7 @@ pub(super) struct FlowOptions {
     append: bool,
     trigger: Trigger,
     interval: Option<Duration>,
+    state_ttl: Option<Duration>,
     parallelism: Option<NonZeroUsize>,
     on_bad_row: Option<OnBadRow>,
 }
@@ -23,9 +24,7 @@ pub(super) struct FlowOptions {
 impl FlowOptions {
     pub(super) fn read(options: &mut OptionReader) -> Self {
         options.required("sql");
-        for name in ["stateTtl", "stateMemory"] {
-            options.refuse(name, "is not supported yet");
-        }
+        options.refuse("stateMemory", "is not supported yet");
         let interval = options.duration("interval");
         let triggers = [
             ("RealTime", Trigger::RealTime(None)),
@@ -39,6 +38,7 @@ impl FlowOptions {
             append: options.choice("outputMode", &[("update", false), ("append", true)]).unwrap_or(false),
             trigger: options.choice("trigger", &triggers).unwrap_or_default(),
             interval,
+            state_ttl: options.duration("stateTtl"),
             parallelism: options.number("parallelism"),
             on_bad_row: options.choice("onBadRow", &[("fail", OnBadRow::Fail), ("skip", OnBadRow::Skip)]),
         };
@@ -59,6 +59,9 @@ impl FlowOptions {
         // Batches that follow each other at once leave the timer of checkpoints at its default.
         if let Some(interval) = self.interval.filter(|_| self.trigger != Trigger::ProcessingTime(Duration::ZERO)) {
             flow.interval(interval);
+        }
+        if let Some(ttl) = self.state_ttl {
+            flow.state_ttl(ttl);
         }
         if let Some(actors) = self.parallelism {
             flow.parallelism(actors.get());

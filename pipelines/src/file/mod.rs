@@ -10,6 +10,7 @@ mod flow;
 mod mistakes;
 mod sql_place;
 mod values;
+mod watermark;
 
 use std::path::Path;
 

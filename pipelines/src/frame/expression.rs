@@ -4,6 +4,7 @@ use datafusion::common::{Column, ExprSchema};
 use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambiguity_check;
 use datafusion::logical_expr::{Cast, Expr, TryCast, lit};
 use swiftwater_engine::{Error, Result};
+use swiftwater_operators::functions::TimeFunction;
 
 use crate::dialect::{Item, Relation, Session, explain, json, shorten};
 
@@ -122,7 +123,7 @@ fn name(Item { expr, alias, text }: Item) -> Named {
     Named { name: alias.or_else(|| own_name(&expr)).unwrap_or(text), expr }
 }
 
-/// A cast column or a struct's field keeps its name.
+/// A cast column or a struct's field keeps its name, and a window is named after its function.
 fn own_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Column(column) => Some(column.name.clone()),
@@ -130,7 +131,7 @@ fn own_name(expr: &Expr) -> Option<String> {
         Expr::ScalarFunction(call) if call.name() == "get_field" => {
             Some(call.args.last()?.as_literal()?.try_as_str()??.to_owned())
         }
-        _ => None,
+        _ => TimeFunction::called_by(expr).map(|(function, _)| function.name().to_owned()),
     }
 }
 

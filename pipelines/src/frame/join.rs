@@ -1,12 +1,12 @@
-//! Joins with a static table that every actor can look rows up in.
+//! Joins with a static table that every actor can look rows up in, and joins of two streams.
 
 use datafusion::common::{Column, JoinType, TableReference};
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use swiftwater_engine::{Error, Result};
 
 use super::expression::Scope;
-use super::{Expression, Frame, StaticTable};
+use super::{Expression, Frame, StaticTable, Stream, Unbounded};
 use crate::dialect::Relation;
 
 /// A table that is held whole in memory, for a join.
@@ -15,6 +15,24 @@ pub struct Broadcast(StaticTable);
 
 pub fn broadcast(table: StaticTable) -> Broadcast {
     Broadcast(table)
+}
+
+/// What a frame of this kind can be joined with: a [`broadcast`] table, or for a stream another stream.
+pub trait JoinWith<Kind> {
+    #[doc(hidden)]
+    fn into_plan(self) -> Result<LogicalPlan>;
+}
+
+impl<Kind> JoinWith<Kind> for Broadcast {
+    fn into_plan(self) -> Result<LogicalPlan> {
+        self.0.output_plan()
+    }
+}
+
+impl JoinWith<Unbounded> for Stream {
+    fn into_plan(self) -> Result<LogicalPlan> {
+        self.output_plan()
+    }
 }
 
 /// Which rows match. A list of names becomes `Columns`; SQL text or an `Expr` becomes a `Condition`.
@@ -26,14 +44,14 @@ pub enum JoinOn {
 }
 
 impl<Kind> Frame<Kind> {
-    /// Pairs each row with each match in the table.
-    pub fn join(self, table: Broadcast, on: impl Into<JoinOn>) -> Result<Self> {
-        self.join_as(JoinType::Inner, table, on.into())
+    /// Pairs each row with each match in `other`. With another stream, `on` must bound the two event times.
+    pub fn join(self, other: impl JoinWith<Kind>, on: impl Into<JoinOn>) -> Result<Self> {
+        self.join_as(JoinType::Inner, other, on.into())
     }
 
-    /// The same, but a row with no match is kept, with nulls in the table's columns.
-    pub fn left_join(self, table: Broadcast, on: impl Into<JoinOn>) -> Result<Self> {
-        self.join_as(JoinType::Left, table, on.into())
+    /// The same, but a row with no match is kept, with nulls in the other's columns.
+    pub fn left_join(self, other: impl JoinWith<Kind>, on: impl Into<JoinOn>) -> Result<Self> {
+        self.join_as(JoinType::Left, other, on.into())
     }
 
     /// Keeps the rows that have a match.
@@ -46,8 +64,8 @@ impl<Kind> Frame<Kind> {
         self.join_as(JoinType::LeftAnti, table, on.into())
     }
 
-    fn join_as(self, join_type: JoinType, Broadcast(table): Broadcast, on: JoinOn) -> Result<Self> {
-        let right = Relation::from(table.output_plan()?);
+    fn join_as(self, join_type: JoinType, other: impl JoinWith<Kind>, on: JoinOn) -> Result<Self> {
+        let right = Relation::from(other.into_plan()?);
         let left = qualify_clashes(self.relation, &right, "left", |table, _| table.is_none())?;
         let right = qualify_clashes(right, &left, "right", |table, other| table.is_none() || table == other)?;
         let scope = |input| Scope { session: &self.session, input };

@@ -2,6 +2,7 @@
 //!
 //! A [`Frame`] is a recipe, not data: each step adds to a logical plan, and checks its names and types at once.
 
+mod distinct;
 mod expression;
 mod grouped;
 mod join;
@@ -26,7 +27,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use expression::Scope;
 pub use expression::{Expression, col, from_json, to_json};
 pub use grouped::Grouped;
-pub use join::{Broadcast, JoinOn, broadcast};
+pub use join::{Broadcast, JoinOn, JoinWith, broadcast};
 use swiftwater_connectors::formats::type_name;
 use swiftwater_engine::state::KEY_GROUPS;
 use swiftwater_engine::{Error, Result, Source, Table};

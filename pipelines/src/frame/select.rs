@@ -1,10 +1,11 @@
 //! Steps that choose, add and remove columns. All of them keep the hidden ones within reach.
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, NullHandling, UnnestOptions};
 use datafusion::logical_expr::expr::Unnest;
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::utils::find_window_exprs;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder};
 use swiftwater_connectors::formats::type_name;
 use swiftwater_engine::{Error, Result};
 
@@ -64,12 +65,26 @@ impl<Kind> Frame<Kind> {
         let mut hidden = self.relation.hidden_columns();
         hidden.retain(|hidden| columns.iter().all(|column| column.name != hidden.name));
         self.step(|relation| {
-            let relation = relation.project(columns.into_iter().map(Named::into_aliased), hidden)?;
+            let relation =
+                take_overs(&mut columns, relation)?.project(columns.into_iter().map(Named::into_aliased), hidden)?;
             let Some((index, options)) = exploded else { return Ok(relation) };
             let column = Column::from(relation.schema().qualified_field(index));
             relation.then(|plan| plan.unnest_column_with_options(column, options))
         })
     }
+}
+
+/// Computes each `OVER` in a step before, and leaves its column in its place.
+fn take_overs(columns: &mut [Named], input: Relation) -> Result<Relation> {
+    let overs = find_window_exprs(columns.iter().map(|column| &column.expr));
+    for column in columns {
+        let replace = |part: Expr| match overs.contains(&part) {
+            true => Ok(Transformed::yes(Expr::Column(Column::from_name(part.schema_name().to_string())))),
+            false => Ok(Transformed::no(part)),
+        };
+        column.expr = std::mem::take(&mut column.expr).transform_down(replace).map_err(explain)?.data;
+    }
+    Ok(Relation { plan: LogicalPlanBuilder::window_plan(input.plan, overs).map_err(explain)?, ..input })
 }
 
 /// Replaces `explode(array)` with `array`, and says which column is to be exploded afterwards, and how.

@@ -18,6 +18,7 @@ pub struct Flow {
     pub(super) mode: OutputMode,
     pub(super) trigger: Trigger,
     pub(super) interval: Option<Duration>,
+    pub(super) state_ttl: Option<Duration>,
     pub(super) parallelism: usize,
     pub(super) on_bad_row: OnBadRow,
     pub(super) dead_letter: Option<String>,
@@ -32,6 +33,7 @@ impl Flow {
             mode,
             trigger: Trigger::default(),
             interval: None,
+            state_ttl: None,
             parallelism: std::thread::available_parallelism().map_or(1, NonZero::get).min(KEY_GROUPS),
             on_bad_row: OnBadRow::default(),
             dead_letter: None,
@@ -47,6 +49,12 @@ impl Flow {
     /// The time between checkpoints, unless the trigger names one. By default 10 seconds, or the sink's own.
     pub fn interval(&mut self, interval: Duration) -> &mut Self {
         self.interval = Some(interval);
+        self
+    }
+
+    /// Makes aggregates forget a group that has had no row for this long, by the clock. By default they never do.
+    pub fn state_ttl(&mut self, ttl: Duration) -> &mut Self {
+        self.state_ttl = Some(ttl);
         self
     }
 

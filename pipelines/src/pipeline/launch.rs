@@ -15,7 +15,7 @@ use tracing_subscriber::EnvFilter;
 use super::signals::Signals;
 use super::{CHECKPOINT_LOCATION, Flow, Pipeline, Running, Target, both};
 use crate::frame::check_actor_count;
-use crate::planner::{Query, plan_query};
+use crate::planner::{FlowTerms, Query, plan_query};
 use crate::stack::{on_large_stack, poll_on_large_stack};
 
 const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
@@ -157,7 +157,8 @@ impl Pipeline {
             return Err(Error::invalid(format!("two of the columns to write are named `{twice}`"))
                 .with_help("leave one out, or rename it with `AS`"));
         }
-        poll_on_large_stack(plan_query(self.session.state(), flow.stream.output_plan()?, flow.mode)).await
+        let terms = FlowTerms { mode: flow.mode, state_ttl: flow.state_ttl };
+        poll_on_large_stack(plan_query(self.session.state(), flow.stream.output_plan()?, terms)).await
     }
 
     async fn plan_output(&self, flow: &Flow) -> Result<(Query, Box<dyn SinkPlan>)> {

@@ -168,3 +168,10 @@ impl fmt::Debug for Pipeline {
         f.debug_struct("Pipeline").field("name", &self.name).field("flows", &self.flows).finish_non_exhaustive()
     }
 }
+
+impl Pipeline {
+    /// Adds steps to the view of a source.
+    pub(crate) fn change_view(&mut self, name: &str, steps: impl FnOnce(Stream) -> Result<Stream>) -> Result<()> {
+        self.session.change_view(name, |view| steps(Stream::new(self.session.clone(), view))?.into_view(name))
+    }
+}

@@ -1,15 +1,17 @@
 //! Which columns of a plan are event time.
 //!
 //! A watermark promises something only of the column that it was declared on. Copies of that column keep the promise.
-//! What is computed from it does not, since the result could lie anywhere.
+//! What is computed from it does not, since the result could lie anywhere. A window of event time is event
+//! time too, and so are its end and its `window_time`: no window that is still to come out ends before the watermark.
 
 use std::time::Duration;
 
 use arrow::datatypes::TimeUnit::Microsecond;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
 use swiftwater_engine::{Error, Result};
+use swiftwater_operators::functions::TimeFunction;
 
 use super::optimize::Sealed;
 use super::spelling::spell;
@@ -36,7 +38,13 @@ impl<'a> EventTimes<'a> {
             (LogicalPlan::Projection(node), [input]) => input.delays_of(&node.expr),
             (LogicalPlan::Distinct(Distinct::On(node)), [input]) => input.delays_of(&node.select_expr),
             (LogicalPlan::Union(_), _) => (0..schema.fields().len()).map(|column| in_all(&inputs, column)).collect(),
-            (LogicalPlan::Aggregate(_), _) => Vec::new(),
+            (LogicalPlan::Aggregate(node), [input]) => {
+                let of_window = |key| match TimeFunction::called_by(key)? {
+                    (function, [time, ..]) if function.makes_windows() => input.delay_of(time),
+                    _ => None,
+                };
+                node.group_expr.iter().map(of_window).collect()
+            }
             // The user's code cannot be looked into, so a time that keeps its name is taken for a copy.
             _ if UserStep::of(plan).is_some() => {
                 let is_time = |field: &Field| matches!(field.data_type(), DataType::Timestamp(Microsecond, _));
@@ -55,9 +63,11 @@ impl<'a> EventTimes<'a> {
         Self { schema, delays, has_watermark: watermark.is_some() || inputs.iter().any(|input| input.has_watermark) }
     }
 
-    pub fn columns(&self) -> Vec<Column> {
-        let columns = self.schema.columns().into_iter().zip(&self.delays);
-        columns.filter_map(|(column, delay)| delay.map(|_| column)).collect()
+    /// The columns of event time, but for whole windows.
+    pub fn timestamps(&self) -> Vec<Column> {
+        let columns = self.schema.iter().zip(&self.delays);
+        let is_time = |field: &Field| matches!(field.data_type(), DataType::Timestamp(..));
+        columns.filter(|((_, field), delay)| delay.is_some() && is_time(field)).map(|(field, _)| field.into()).collect()
     }
 
     /// `None` unless `expr` is event time.
@@ -65,6 +75,13 @@ impl<'a> EventTimes<'a> {
         match expr {
             Expr::Alias(alias) => self.delay_of(&alias.expr),
             Expr::Column(column) => self.delay_of_column(column),
+            Expr::ScalarFunction(call) => match (TimeFunction::called_by(expr), &call.args[..]) {
+                (Some((TimeFunction::WindowTime, _)), [window]) => self.delay_of(window),
+                (None, [window, field]) if call.name() == "get_field" && spell(field) == "'end'" => {
+                    self.delay_of(window)
+                }
+                _ => None,
+            },
             _ => None,
         }
     }
@@ -73,7 +90,7 @@ impl<'a> EventTimes<'a> {
     pub fn require(&self, time: &Expr, step: &str) -> Result<Duration> {
         self.delay_of(time).ok_or_else(|| {
             let name = spell(time);
-            let help = match self.columns().first() {
+            let help = match self.timestamps().first() {
                 Some(column) => format!("use `{}`, or move the watermark", column.name),
                 None if self.has_watermark => {
                     "select the watermark's column unchanged, and give every side of a union a watermark".to_owned()
@@ -82,6 +99,15 @@ impl<'a> EventTimes<'a> {
             };
             Error::invalid(format!("{step} needs event time, and `{name}` has no watermark")).with_help(help)
         })
+    }
+
+    /// The same for a step that cannot take a whole window.
+    pub fn require_timestamp(&self, time: &Expr, step: &str) -> Result<()> {
+        self.require(time, step)?;
+        if matches!(time.get_type(self.schema), Ok(DataType::Timestamp(..))) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{step} needs a timestamp, not a window")).with_help("use its `window_time(..)`"))
     }
 
     fn delays_of(&self, exprs: &[Expr]) -> Vec<Option<Duration>> {

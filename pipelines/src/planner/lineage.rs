@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
 use swiftwater_engine::Result;
 use swiftwater_operators::from_datafusion;
 
@@ -60,6 +60,12 @@ impl<'a> Lineage<'a> {
             }
             (LogicalPlan::Aggregate(node), [input]) => {
                 node.group_expr.iter().chain(&node.aggr_expr).map(|expr| input.spell_operand(expr)).collect()
+            }
+            (LogicalPlan::Distinct(Distinct::On(node)), [input]) => {
+                node.select_expr.iter().map(|expr| input.spell_operand(expr)).collect()
+            }
+            (LogicalPlan::Window(node), [input]) => {
+                input.origins.iter().cloned().chain(node.window_expr.iter().map(|expr| input.spell(expr))).collect()
             }
             (LogicalPlan::Unnest(node), [input]) => {
                 let origin = |(&source, column): (&usize, &Column)| match &input.origins[source] {

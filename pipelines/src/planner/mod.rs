@@ -21,7 +21,7 @@ mod walk;
 mod watermark;
 
 pub use providers::{stream_provider, table_provider};
-pub use query::{OutputMode, Query, plan_query};
+pub use query::{FlowTerms, OutputMode, Query, plan_query};
 pub use rewrite::configure;
 pub use user_step::{UserCode, UserStep};
 pub use watermark::WatermarkNode;

@@ -11,14 +11,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, DFSchemaRef, Result};
+use datafusion::common::{DFSchema, DFSchemaRef, JoinType, Result};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Distinct, Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{
+    Distinct, Expr, Extension, Join, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore,
+};
 use datafusion::optimizer::{Optimizer, OptimizerContext};
 
-use super::providers::reads_stream;
+use super::providers::{joins_streams, reads_stream};
 use super::stream::Deletes;
-use super::walk::for_each_node;
+use super::walk::{for_each_node, has_subquery};
 use super::watermark::WatermarkNode;
 
 const RULES: [&str; 12] = [
@@ -38,7 +41,7 @@ const RULES: [&str; 12] = [
 const PUSH_DOWN_FILTER: &str = "push_down_filter";
 
 pub fn optimize(session: &SessionState, plan: LogicalPlan, deletes: Deletes) -> Result<LogicalPlan> {
-    let plan = plan.transform_down(|node| Ok(Sealed::seal(node))).data()?;
+    let plan = plan.transform_down(|node| with_where_in_join(node).map(Sealed::seal)).data()?;
     let mut rules = Optimizer::new().rules;
     rules.retain(|rule| RULES.contains(&rule.name()));
     if !filters_may_move(&plan, deletes) {
@@ -49,6 +52,23 @@ pub fn optimize(session: &SessionState, plan: LogicalPlan, deletes: Deletes) -> 
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     let context = OptimizerContext::new_with_config_options(Arc::new(options));
     narrow_sealed_nodes(Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {})?)
+}
+
+/// An inner join of two streams may have its keys and bounds in `WHERE`. It gets every test that has no subquery.
+fn with_where_in_join(node: LogicalPlan) -> Result<LogicalPlan> {
+    let LogicalPlan::Filter(filter) = &node else { return Ok(node) };
+    let LogicalPlan::Join(join) = &*filter.input else { return Ok(node) };
+    if join.join_type != JoinType::Inner || !joins_streams(join) {
+        return Ok(node);
+    }
+    let (kept, moved): (Vec<_>, Vec<_>) =
+        split_conjunction_owned(filter.predicate.clone()).into_iter().partition(has_subquery);
+    let join =
+        LogicalPlan::Join(Join { filter: conjunction(join.filter.clone().into_iter().chain(moved)), ..join.clone() });
+    match conjunction(kept) {
+        Some(kept) => LogicalPlanBuilder::from(join).filter(kept)?.build(),
+        None => Ok(join),
+    }
 }
 
 /// Takes out of each sealed node's schema the columns whose names nothing mentions.
@@ -110,6 +130,7 @@ impl Sealed {
     fn seal(node: LogicalPlan) -> Transformed<LogicalPlan> {
         use LogicalPlan::{Filter, Join, Projection, Repartition, SubqueryAlias, TableScan, Union, Unnest};
         match node {
+            Join(ref join) if joins_streams(join) => Transformed::yes(Self::leaf(node.clone(), node.schema().clone())),
             Filter(_) | Join(_) | Projection(_) | Repartition(_) | SubqueryAlias(_) | TableScan(_) | Union(_)
             | Unnest(_) => Transformed::no(node),
             _ if !reads_stream(&node) => Transformed::no(node),

@@ -9,7 +9,7 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use swiftwater_engine::{Source, Table};
 use swiftwater_operators::into_datafusion;
@@ -57,6 +57,10 @@ impl Input {
 
 pub fn reads_stream(plan: &LogicalPlan) -> bool {
     Input::all_in(plan).iter().any(|input| matches!(input.rows, Rows::Stream(_)))
+}
+
+pub fn joins_streams(join: &Join) -> bool {
+    reads_stream(&join.left) && reads_stream(&join.right)
 }
 
 /// Renames different sources that share a name, as unnamed ones do, after what they read. Numbered by their order in

@@ -1,5 +1,7 @@
 //! A planned query, and how it meets its sink.
 
+use std::time::Duration;
+
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use swiftwater_engine::{Error, Result, Routing, RowKind, SinkInput, SinkTerms, Stage};
@@ -21,7 +23,15 @@ pub enum OutputMode {
     Append,
 }
 
+/// The settings of a flow that bear on its query.
+#[derive(Clone, Copy, Debug)]
+pub struct FlowTerms {
+    pub mode: OutputMode,
+    pub state_ttl: Option<Duration>,
+}
+
 pub struct Query {
+    terms: FlowTerms,
     session: SessionState,
     plan: LogicalPlan,
     /// As it runs for a sink with no key.
@@ -30,25 +40,30 @@ pub struct Query {
 }
 
 /// Refuses whatever would be wrong on a stream. Reads no rows.
-pub async fn plan_query(session: &SessionState, plan: LogicalPlan, mode: OutputMode) -> Result<Query> {
+pub async fn plan_query(session: &SessionState, plan: LogicalPlan, terms: FlowTerms) -> Result<Query> {
     if !reads_stream(&plan) {
         return Err(Error::invalid("the query reads no stream").with_help("a flow needs a source in its FROM clause"));
     }
     let analyzed = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {});
     let plan = analyzed.and_then(name_sources_apart).and_then(unfreeze_clock).map_err(from_datafusion)?;
-    let (stream, replay) = lower(session, &plan, Deletes::Nothing)?;
-    if mode == OutputMode::Append && stream.updates.is_some() {
+    let (stream, replay) = lower(session, &plan, terms, Deletes::Nothing)?;
+    if terms.mode == OutputMode::Append && stream.updates.is_some() {
         return Err(Error::invalid("an aggregate cannot run in append mode, because its rows keep changing")
-            .with_help("use update mode")
+            .with_help("use update mode, or group by a window of event time")
             .for_option("outputMode"));
     }
-    Ok(Query { session: session.clone(), plan, stream, replay })
+    Ok(Query { terms, session: session.clone(), plan, stream, replay })
 }
 
-fn lower(session: &SessionState, plan: &LogicalPlan, deletes: Deletes) -> Result<(Stream, Replay)> {
-    let mut lowering = Lowering::new(session, deletes);
+fn lower(session: &SessionState, plan: &LogicalPlan, terms: FlowTerms, deletes: Deletes) -> Result<(Stream, Replay)> {
+    let mut lowering = Lowering::new(session, terms, deletes);
     let stream = lowering.optimize_and_lower(plan.clone())?.renamed(row_schema(plan.schema()));
-    Ok((stream, lowering.replay))
+    let problem = match terms.state_ttl {
+        Some(Duration::ZERO) => "must be longer than zero",
+        Some(_) if !lowering.has_used_state_ttl => "would have no effect, since it is for aggregates with no window",
+        _ => return Ok((stream, lowering.replay)),
+    };
+    Err(Error::invalid(format!("`stateTtl` {problem}")).for_option("stateTtl"))
 }
 
 impl Query {
@@ -76,8 +91,12 @@ impl Query {
     /// The query as it runs for a sink with this key, where rows that leave the result are deleted.
     fn with_deletes(&self, key: &[usize]) -> Result<Stream> {
         let names_matches = key.iter().any(|&column| self.stream.habit(column).per_match);
-        let (stream, _) =
-            lower(&self.session, &self.plan, if names_matches { Deletes::Matches } else { Deletes::Groups })?;
+        let (stream, _) = lower(
+            &self.session,
+            &self.plan,
+            self.terms,
+            if names_matches { Deletes::Matches } else { Deletes::Groups },
+        )?;
         let fans_out = stream.updates.as_ref().is_some_and(|updates| updates.fans_out);
         if let Some(&column) = key.iter().find(|&&column| fans_out && !stream.habit(column).steady) {
             let name = stream.schema.field(column).name();

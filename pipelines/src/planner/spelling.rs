@@ -2,12 +2,15 @@
 //!
 //! Checkpoints hold this text, so the spelling of what is handled here must not change.
 
+use std::time::Duration;
+
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::{BinaryExpr, Expr};
 use swiftwater_connectors::formats::type_name;
+use swiftwater_engine::time::format_duration;
 use swiftwater_operators::functions::plain_arithmetic;
 
 pub fn spell(expr: &Expr) -> String {
@@ -16,6 +19,10 @@ pub fn spell(expr: &Expr) -> String {
 
 pub fn spell_all<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> String {
     exprs.into_iter().map(spell).collect::<Vec<_>>().join(", ")
+}
+
+pub fn spell_length(micros: i64) -> String {
+    format!("{}{}", if micros < 0 { "-" } else { "" }, format_duration(Duration::from_micros(micros.unsigned_abs())))
 }
 
 /// SQL's name where that is exact. Two types that are stored differently are never spelled alike.

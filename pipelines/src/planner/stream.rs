@@ -20,6 +20,8 @@ pub struct Stream {
 pub struct Updates {
     /// The grouping columns, while all of them are in the rows.
     pub key: Option<Vec<usize>>,
+    /// The grouping column that is a window, while it is whole.
+    pub window: Option<usize>,
     /// One for each column.
     pub habits: Vec<Habit>,
     /// Whether a join or `unnest` may have made several rows of each update.
@@ -76,16 +78,17 @@ impl Stream {
 
     /// Notes that the last step made new columns, and where each came from.
     pub fn reshape(mut self, schema: SchemaRef, columns: &[Derivation]) -> Self {
-        let follow = |old: Vec<usize>| -> Option<Vec<usize>> {
-            old.iter().map(|&old| columns.iter().position(|new| *new == Derivation::Copy(old))).collect()
-        };
-        self.partitioned_by = self.partitioned_by.and_then(follow);
-        self.updates = self.updates.map(|Updates { key, habits, fans_out }| {
+        let find = |wanted| columns.iter().position(|new| *new == wanted);
+        let copy = |old| find(Derivation::Copy(old));
+        self.partitioned_by = self.partitioned_by.and_then(|old| old.into_iter().map(copy).collect());
+        self.updates = self.updates.map(|Updates { key, window, habits, fans_out }| {
             let habits = columns.iter().map(|column| match *column {
-                Derivation::Copy(old) => habits[old],
+                Derivation::Copy(old) | Derivation::Edge(old) => habits[old],
                 Derivation::Computed(habit) => habit,
             });
-            Updates { key: key.and_then(follow), habits: habits.collect(), fans_out }
+            let key =
+                key.and_then(|old| old.into_iter().map(|old| copy(old).or(find(Derivation::Edge(old)))).collect());
+            Updates { key, window: window.and_then(copy), habits: habits.collect(), fans_out }
         });
         Self { schema, ..self }
     }
@@ -117,6 +120,8 @@ impl Stream {
 pub enum Derivation {
     /// The input's column of this number, unchanged.
     Copy(usize),
+    /// The start or end of the window in the input's column of this number, which tells it from its key's others.
+    Edge(usize),
     Computed(Habit),
 }
 

@@ -16,3 +16,8 @@ pub fn for_each_node(plan: &LogicalPlan, visit: &mut dyn FnMut(&LogicalPlan)) {
 pub fn any_part(expr: &Expr, mut test: impl FnMut(&Expr) -> bool) -> bool {
     expr.exists(|part| Ok(test(part))).unwrap_or(false)
 }
+
+pub fn has_subquery(expr: &Expr) -> bool {
+    use Expr::{Exists, InSubquery, ScalarSubquery, SetComparison};
+    any_part(expr, |part| matches!(part, Exists(_) | InSubquery(_) | ScalarSubquery(_) | SetComparison(_)))
+}

@@ -93,13 +93,8 @@ stateTtl = "1 hour"
 stateMemory = "1 GB"
 outputMode = "complete"
 "#;
-    let expected = [
-        ("1:1", "`s3:` URL"),
-        ("7:1", "`watermark` is not supported"),
-        ("11:1", "`stateTtl` is not supported"),
-        ("12:1", "`stateMemory` is not supported"),
-        ("13:1", "`complete` is not one of"),
-    ];
+    let expected =
+        [("1:1", "`s3:` URL"), ("12:1", "`stateMemory` is not supported"), ("13:1", "`complete` is not one of")];
     assert_problems(&check(pipeline).await, &expected);
 }
 

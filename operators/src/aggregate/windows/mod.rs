@@ -136,7 +136,7 @@ impl Plan {
         panes: &mut Panes,
         placed: &mut Vec<Placed>,
     ) -> Result<usize> {
-        let note_superseded = self.windows.emit == Emit::Updates(Unwanted::Delete);
+        let note_superseded = self.deletes_sessions();
         let mut length = 0;
         for row in rows {
             match self.windows.shape {
@@ -169,7 +169,8 @@ impl Plan {
             &spread
         };
         let cells: Vec<_> = placed.iter().map(|placed| placed.pane.cell).collect();
-        let selected = (self.windows.emit == Emit::Updates(Unwanted::Delete))
+        let selected = self
+            .deletes_sessions()
             .then(|| BooleanBuffer::collect_bool(placed.len(), |index| !placed[index].is_superseded));
         let wants_results = self.windows.emit != Emit::Final;
         let results = match columns.update(Rows { selected, wants_results, ..Rows::of(&cells) }, rows)? {
@@ -183,6 +184,11 @@ impl Plan {
             output.emit(self.aggregate.assemble(column, &results, Some(&window), tags.collect())?);
         }
         Ok(Attempt::Done)
+    }
+
+    fn deletes_sessions(&self) -> bool {
+        self.windows.emit == Emit::Updates(Unwanted::Delete)
+            && matches!(self.windows.shape, WindowShape::Sessions { .. })
     }
 
     fn window_column<'a>(&self, panes: impl Iterator<Item = &'a Pane>) -> Result<ArrayRef> {

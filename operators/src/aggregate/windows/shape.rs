@@ -51,6 +51,10 @@ impl WindowShape {
         Ok(Self::Sessions { gap })
     }
 
+    pub fn is_tumbling(self) -> bool {
+        matches!(self, Self::Fixed(grid) if grid.size == grid.slide)
+    }
+
     /// How far the watermark must be past a window's end to close it. A row at a session's very end still joins it.
     pub(super) fn linger(self) -> i64 {
         matches!(self, Self::Sessions { .. }).into()

@@ -1,89 +1,80 @@
-//! `GROUP BY`.
-//!
-//! Keys and arguments are computed before the shuffle, so only they travel, and a row for which one fails is rejected
-//! before it can touch state. Keys and aggregates are saved in the order of their descriptions, not of the query.
+//! `GROUP BY`, with or without a window among its keys.
 
-use std::sync::Arc;
-
-use datafusion::common::DFSchemaRef;
-use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{self, Expr};
-use datafusion::physical_expr::aggregate::LoweredAggregateBuilder;
 use swiftwater_engine::{Error, Result, Routing, StateIdentity};
-use swiftwater_operators::{Aggregate, AggregateCall, AggregateOutput, from_datafusion};
+use swiftwater_operators::{Aggregate, AggregateOutput, Emit, Extent, Unwanted, Windows};
 
+use super::Lowering;
+use super::calls::{Call, Calls};
 use super::operands::Operands;
-use super::{Lowering, refusals};
+use super::window::WindowKey;
 use crate::planner::lineage::Lineage;
-use crate::planner::spelling::{spell, spell_all, spell_type};
-use crate::planner::stream::{Habit, Stream, Updates, row_schema};
+use crate::planner::spelling::spell_all;
+use crate::planner::stream::{Deletes, Habit, Stream, Updates, row_schema};
 
 pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<Stream> {
     if node.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
         return Err(Error::invalid("ROLLUP, CUBE and GROUPING SETS are not supported on a stream")
             .with_help("write one flow for each grouping"));
     }
-    node.group_expr.iter().try_for_each(|key| refusals::check_key(key, node.input.schema()))?;
-    let mut operands = Operands::new(&node.input);
-    let key_columns: Vec<_> = node.group_expr.iter().map(|key| operands.place(key)).collect();
-    let calls = node.aggr_expr.iter().map(|call| operands.take_from(call)).collect::<Result<Vec<_>>>()?;
-    let (stream, input) = operands.lower(lowering)?;
-    refusals::check_appends(&stream, "an aggregate")?;
-
-    let lineage = Lineage::of(&node.input);
-    let (key_parts, key): (Vec<_>, Vec<_>) =
-        lineage.of_key(&node.group_expr)?.into_iter().map(|(part, index)| (part, key_columns[index])).unzip();
-    let mut compiled = Vec::new();
-    for (index, (call, written)) in calls.into_iter().zip(&node.aggr_expr).enumerate() {
-        let call = compile(lowering, call, spell(written), &input)?;
-        let types: Vec<_> = call.saved_types().map(spell_type).collect();
-        compiled.push((format!("{} [{}]", lineage.spell(written), types.join(", ")), index, call));
-    }
-    compiled.sort_by(|left, right| left.0.cmp(&right.0));
-    let value_parts: Vec<_> = compiled.iter().map(|(part, ..)| part.as_str()).collect();
-    let identity = StateIdentity {
-        name: lowering.state_name("aggregate"),
-        schema: format!("key ({}), values ({})", key_parts.join(", "), value_parts.join(", ")),
-    };
-
-    let results = (0..compiled.len()).filter_map(|written| compiled.iter().position(|(_, index, _)| *index == written));
-    let outputs =
-        key_columns.iter().copied().map(AggregateOutput::Key).chain(results.map(AggregateOutput::Call)).collect();
-    let calls = compiled.into_iter().map(|(.., call)| Arc::new(call)).collect();
-    let (description, schema) = (describe(node), row_schema(&node.schema));
-    let aggregate = Aggregate { description, identity, key: key.clone(), calls, outputs, schema: schema.clone() };
-
+    let window = WindowKey::of(node, lowering.wants_final_rows)?;
+    let place = window.as_ref().map(|window| window.place);
     let groups: Vec<_> = (0..node.group_expr.len()).collect();
+    let routed: Vec<_> = groups.iter().copied().filter(|&group| Some(group) != place).collect();
+    let keys: Vec<_> = routed.iter().map(|&group| node.group_expr[group].clone()).collect();
+
+    let (mut operands, lineage) = (Operands::new(&node.input), Lineage::of(&node.input));
+    let mut outputs: Vec<_> = keys.iter().map(|key| AggregateOutput::Key(operands.place(key))).collect();
+    let (key, mut meaning) = operands.place_key(&keys, &lineage)?;
+    let time = window.as_ref().map(|window| operands.place(&window.time));
+    let calls = node.aggr_expr.iter().map(|call| Call::new(call.clone(), None, &mut operands));
+    let calls = calls.collect::<Result<Vec<_>>>()?;
+    let (stream, input) = operands.lower_final(lowering, "an aggregate")?;
+    let calls = Calls::compile(lowering, &calls, &input, &lineage)?;
+
+    let schema = row_schema(&node.schema);
+    let is_final = window.is_some() && lowering.wants_final_rows;
+    let (kind, extent) = match window.zip(time) {
+        None => ("aggregate", Extent::All { ttl: lowering.use_state_ttl() }),
+        Some((WindowKey { place, shape, time: written }, time)) => {
+            outputs.insert(place, AggregateOutput::Window);
+            meaning += &format!(", {shape} by {}", lineage.spell(&written));
+            let emit = match lowering.deletes {
+                _ if is_final => Emit::Final,
+                Deletes::Nothing => Emit::Updates(Unwanted::Drop),
+                Deletes::Groups | Deletes::Matches => Emit::Updates(Unwanted::Delete),
+            };
+            let key_types = key.iter().map(|&column| input.field(column).data_type().clone()).collect();
+            let window_type = schema.field(place).data_type().clone();
+            ("window", Extent::Windows(Windows { shape, time, emit, key_types, window_type }))
+        }
+    };
+    outputs.extend(calls.results);
+    let aggregate = Aggregate {
+        description: describe(node, is_final),
+        identity: StateIdentity {
+            name: lowering.state_name(kind),
+            schema: format!("{meaning}, values ({})", calls.meaning),
+        },
+        key: key.clone(),
+        calls: calls.saved,
+        outputs,
+        schema: schema.clone(),
+        extent,
+    };
     let habits =
         (0..schema.fields().len()).map(|column| Habit { steady: column < groups.len(), per_match: false }).collect();
     Ok(Stream {
         stage: stream.shuffle(Routing::ByKey(key), None).then(aggregate).stage,
         schema,
-        partitioned_by: Some(groups.clone()),
-        updates: Some(Updates { key: Some(groups), habits, fans_out: false }),
+        partitioned_by: Some(routed),
+        updates: (!is_final).then_some(Updates { key: Some(groups), window: place, habits, fans_out: false }),
     })
 }
 
-fn describe(node: &logical_expr::Aggregate) -> String {
+fn describe(node: &logical_expr::Aggregate, is_final: bool) -> String {
     let by = if node.group_expr.is_empty() { "" } else { "by " };
-    let words = format!("aggregate {} {by}{}", spell_all(&node.aggr_expr), spell_all(&node.group_expr));
+    let when = if is_final { ", as each closes" } else { "" };
+    let words = format!("aggregate {} {by}{}{when}", spell_all(&node.aggr_expr), spell_all(&node.group_expr));
     words.trim_end().to_owned()
-}
-
-fn compile(
-    lowering: &mut Lowering,
-    call: AggregateFunction,
-    name: String,
-    input: &DFSchemaRef,
-) -> Result<AggregateCall> {
-    let (expr, rows) = (Expr::AggregateFunction(call), row_schema(input));
-    let context = PhysicalPlanningContext::default();
-    let builder = LoweredAggregateBuilder::new(&expr, input, &rows, lowering.session.execution_props(), &context);
-    let lowered = builder.with_name(&name).build().map_err(from_datafusion);
-    let call = lowered.and_then(|lowered| {
-        lowering.replay.note_aggregate(&lowered.aggregate);
-        AggregateCall::new(lowered.aggregate, lowered.filter, &rows)
-    });
-    call.map_err(|error| error.context(format!("`{name}`")))
 }

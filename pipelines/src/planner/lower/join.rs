@@ -70,12 +70,6 @@ struct Sides<'a> {
 impl<'a> Sides<'a> {
     fn of(node: &'a Join) -> Result<Self> {
         let table_first = reads_stream(&node.right);
-        if table_first && reads_stream(&node.left) {
-            return Err(Error::invalid(
-                "a join of two streams is not supported, because both would have to be kept for ever",
-            )
-            .with_help("read one side as a table, with `refreshInterval` if it changes"));
-        }
         let (stream, table) = if table_first { (&node.right, &node.left) } else { (&node.left, &node.right) };
         let pairs =
             node.on.iter().cloned().map(|(left, right)| if table_first { (right, left) } else { (left, right) });

@@ -1,31 +1,39 @@
 //! From logical nodes to steps. Each kind of node has a file, and a line in [`Lowering::lower`].
 
 mod aggregate;
+mod calls;
 mod distinct;
 mod filter;
 mod join;
 mod operands;
+mod over;
 mod project;
 mod refusals;
 mod repartition;
 mod scan;
+mod stream_join;
 mod union;
 mod unnest;
 mod user_step;
 mod watermark;
+mod window;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use swiftwater_engine::time::micros;
 use swiftwater_engine::{Error, Result};
 use swiftwater_operators::{Unwanted, from_datafusion};
 
 use super::optimize::{Sealed, optimize};
+use super::providers::joins_streams;
+use super::query::{FlowTerms, OutputMode};
 use super::replay::Replay;
 use super::stream::{Deletes, Habit, Stream};
 use super::user_step::UserStep;
@@ -34,14 +42,26 @@ use super::watermark::WatermarkNode;
 pub struct Lowering<'a> {
     session: &'a SessionState,
     deletes: Deletes,
+    /// Whether a window is to give each row once, when it closes.
+    wants_final_rows: bool,
+    state_ttl: Option<Duration>,
+    pub has_used_state_ttl: bool,
     /// How often each name of a source or kind of state has been used.
     uses: HashMap<String, usize>,
     pub replay: Replay,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(session: &'a SessionState, deletes: Deletes) -> Self {
-        Self { session, deletes, uses: HashMap::new(), replay: Replay::default() }
+    pub fn new(session: &'a SessionState, terms: FlowTerms, deletes: Deletes) -> Self {
+        Self {
+            session,
+            deletes,
+            wants_final_rows: terms.mode == OutputMode::Append,
+            state_ttl: terms.state_ttl,
+            has_used_state_ttl: false,
+            uses: HashMap::new(),
+            replay: Replay::default(),
+        }
     }
 
     /// For a whole query, and for the input of a stateful node.
@@ -59,9 +79,11 @@ impl<'a> Lowering<'a> {
             LogicalPlan::Projection(node) => project::lower(self, node),
             LogicalPlan::Filter(node) => filter::lower(self, node),
             LogicalPlan::Unnest(node) => unnest::lower(self, node),
+            LogicalPlan::Join(node) if joins_streams(node) => stream_join::lower(self, node, wanted),
             LogicalPlan::Join(node) => join::lower(self, node),
             LogicalPlan::Aggregate(node) => aggregate::lower(self, node),
-            LogicalPlan::Distinct(Distinct::All(input)) => distinct::lower(self, input),
+            LogicalPlan::Window(node) => over::lower(self, node, wanted),
+            LogicalPlan::Distinct(node) => distinct::lower(self, node, wanted),
             LogicalPlan::Union(node) => union::lower(self, node),
             LogicalPlan::Repartition(node) => repartition::lower(self, node),
             other if let Some(node) = UserStep::of(other) => user_step::lower(self, node),
@@ -89,6 +111,14 @@ impl<'a> Lowering<'a> {
             .with_help("add a column of the joined rows to the key, or put the condition in the ON of the join")),
             Deletes::Groups | Deletes::Matches => Ok(Unwanted::Delete),
         }
+    }
+
+    /// In microseconds.
+    fn use_state_ttl(&mut self) -> Option<i64> {
+        let ttl = self.state_ttl?;
+        self.has_used_state_ttl = true;
+        self.replay.doubt("`stateTtl` forgets groups by the clock".to_owned());
+        Some(micros(ttl))
     }
 
     /// A stateful step asks once its input has been lowered.

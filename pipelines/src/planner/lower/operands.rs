@@ -14,7 +14,8 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use swiftwater_engine::{Error, Result};
 use swiftwater_operators::from_datafusion;
 
-use super::{Lowering, place};
+use super::{Lowering, place, refusals};
+use crate::planner::lineage::Lineage;
 use crate::planner::spelling::spell;
 use crate::planner::stream::Stream;
 
@@ -25,13 +26,30 @@ pub struct Operands {
 
 impl Operands {
     pub fn new(input: &LogicalPlan) -> Self {
-        Self { input: Arc::new(input.clone()), exprs: Vec::new() }
+        Self::of(input, Vec::new())
+    }
+
+    /// Starts with exactly these columns, even if some are equal.
+    pub fn of(input: &LogicalPlan, exprs: Vec<Expr>) -> Self {
+        Self { input: Arc::new(input.clone()), exprs }
     }
 
     /// Starts with those of the `wanted` columns that come from `input`.
     pub fn passing(input: &LogicalPlan, wanted: &DFSchema) -> Self {
         let passed = wanted.columns().into_iter().filter(|column| input.schema().has_column(column));
-        Self { exprs: passed.map(Expr::Column).collect(), ..Self::new(input) }
+        Self::of(input, passed.map(Expr::Column).collect())
+    }
+
+    pub fn len(&self) -> usize {
+        self.exprs.len()
+    }
+
+    /// The columns of a key in the order in which it is saved, and what it means.
+    pub fn place_key(&mut self, keys: &[Expr], lineage: &Lineage) -> Result<(Vec<usize>, String)> {
+        keys.iter().try_for_each(|key| refusals::check_key(key, self.input.schema()))?;
+        let parts = lineage.of_key(keys)?.into_iter().map(|(part, index)| (part, self.place(&keys[index])));
+        let (parts, columns): (Vec<_>, _) = parts.unzip();
+        Ok((columns, format!("key ({})", parts.join(", "))))
     }
 
     /// The number of the column that will hold `expr`.
@@ -64,6 +82,14 @@ impl Operands {
         Ok((lowering.optimize_and_lower(LogicalPlan::Projection(projection))?, schema))
     }
 
+    /// The same for a `step` that cannot take a row back. Windows before it give only their final rows.
+    pub fn lower_final(self, lowering: &mut Lowering, step: &str) -> Result<(Stream, DFSchemaRef)> {
+        let wanted_before = std::mem::replace(&mut lowering.wants_final_rows, true);
+        let (stream, schema) = self.lower(lowering)?;
+        lowering.wants_final_rows = wanted_before;
+        refusals::check_appends(&stream, step).map(|()| (stream, schema))
+    }
+
     /// `sum(a / b) FILTER (WHERE b <> 0)` must not divide where its guard fails.
     fn operand(&mut self, expr: &Expr, guard: Option<&Expr>) -> DataFusionResult<Expr> {
         if expr.column_refs().is_empty() {
@@ -84,7 +110,7 @@ impl Operands {
     fn named(&self, index: usize) -> Expr {
         let (expr, name) = (self.exprs[index].clone(), spell(&self.exprs[index]));
         match expr {
-            Expr::Column(_) => expr,
+            Expr::Column(_) if !self.exprs[..index].contains(&expr) => expr,
             _ if self.exprs[..index].iter().any(|earlier| spell(earlier) == name) => {
                 expr.alias(format!("{name} #{index}"))
             }

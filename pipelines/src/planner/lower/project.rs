@@ -36,6 +36,7 @@ pub fn project(
     let columns = exprs.iter().map(|expr| lowering.compile(expr, input)).collect::<Result<Vec<_>>>()?;
     let derive = |(expr, compiled): (&Expr, &Arc<dyn PhysicalExpr>)| match compiled.downcast_ref::<Column>() {
         Some(column) => Derivation::Copy(column.index()),
+        None if let Some(window) = window_edge(&stream, expr, input) => Derivation::Edge(window),
         None => Derivation::Computed(stream.habit_of([expr], input)),
     };
     let derivations: Vec<_> = exprs.iter().zip(&columns).map(derive).collect();
@@ -47,6 +48,17 @@ pub fn project(
     Ok(stream
         .then(Stateless::new(description, Project { columns, schema: schema.clone() }))
         .reshape(schema, &derivations))
+}
+
+/// The stream's window column, if `expr` is its start, its end or its time.
+fn window_edge(stream: &Stream, expr: &Expr, input: &DFSchema) -> Option<usize> {
+    let Expr::ScalarFunction(call) = expr.clone().unalias() else { return None };
+    let column = input.maybe_index_of_column(call.args.first()?.try_as_col()?)?;
+    stream
+        .updates
+        .as_ref()?
+        .window
+        .filter(|&window| window == column && matches!(call.name(), "get_field" | "window_time"))
 }
 
 impl Stream {

@@ -2,15 +2,16 @@
 
 use arrow::array::new_empty_array;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use swiftwater_engine::state::Keys;
 use swiftwater_engine::{Error, Result};
 use swiftwater_operators::from_datafusion;
+use swiftwater_operators::functions::{TimeFunction, only_in_group_by};
 
 use crate::planner::providers::reads_stream;
 use crate::planner::spelling::spell;
 use crate::planner::stream::Stream;
-use crate::planner::walk::{any_part, for_each_node};
+use crate::planner::walk::{any_part, for_each_node, has_subquery};
 
 pub fn of_node(node: &LogicalPlan) -> Error {
     let (reason, help) = match node {
@@ -21,10 +22,6 @@ pub fn of_node(node: &LogicalPlan) -> Error {
             "LIMIT and OFFSET cannot run on a stream, whose rows have no fixed order",
             "choose rows with WHERE, or limit them when you read the output",
         ),
-        LogicalPlan::Window(_) => ("window functions (OVER) are not supported on a stream", "use GROUP BY"),
-        LogicalPlan::Distinct(Distinct::On(_)) => {
-            ("DISTINCT ON is not supported on a stream", "use SELECT DISTINCT, or GROUP BY with first_value")
-        }
         LogicalPlan::RecursiveQuery(_) => {
             ("a recursive query cannot read a stream", "recurse over tables only, and join the result to the stream")
         }
@@ -49,10 +46,18 @@ pub fn check_subqueries(plan: &LogicalPlan) -> Result<()> {
 
 /// The optimizer turns subqueries into joins. One that is still there is of a kind that it cannot turn.
 pub fn check_expression(expr: &Expr) -> Result<()> {
-    use Expr::{Exists, InSubquery, ScalarSubquery, SetComparison};
-    if any_part(expr, |part| matches!(part, Exists(_) | InSubquery(_) | ScalarSubquery(_) | SetComparison(_))) {
+    if has_subquery(expr) {
         return Err(Error::invalid("this subquery cannot run on a stream, because it cannot be turned into a join")
             .with_help("put IN and EXISTS in a WHERE clause, or write a LEFT JOIN"));
+    }
+    let needs_group = |part: &Expr| match TimeFunction::called_by(part) {
+        Some((function, [_, lengths @ ..])) if function.makes_windows() => {
+            !function.shape(lengths.iter().map(Expr::as_literal)).is_ok_and(|shape| shape.is_tumbling())
+        }
+        _ => false,
+    };
+    if any_part(expr, needs_group) {
+        return Err(only_in_group_by());
     }
     Ok(())
 }
