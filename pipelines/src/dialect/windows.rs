@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, GroupByExpr, Ident, Query, Select, SelectItem, VisitMut, VisitorMut,
+    AccessExpr, Expr, GroupByExpr, Ident, Query, Select, SelectItem, Value, VisitMut, VisitorMut,
 };
 
 use super::Session;
@@ -70,7 +70,8 @@ impl VisitorMut for Namer<'_> {
         match expr {
             Expr::Identifier(name) if is_window(name) => *expr = self.call.clone(),
             Expr::CompoundIdentifier(names) if is_window(&names[0]) => {
-                let access_chain = names[1..].iter().cloned().map(Expr::Identifier).map(AccessExpr::Dot).collect();
+                let field = |name: &Ident| AccessExpr::Dot(Expr::value(Value::SingleQuotedString(name.value.clone())));
+                let access_chain = names[1..].iter().map(field).collect();
                 *expr = Expr::CompoundFieldAccess { root: Box::new(self.call.clone()), access_chain };
             }
             _ => {}

@@ -110,7 +110,7 @@ async fn the_watermark_frees_the_state_of_every_operator() -> Result<()> {
         let mut test = TestRun::start(build(Mode::Append, query, |_| {})?).await?;
         test.push("a", (0..3000).map(|k| Event { k, t: 0, v: None })).await?;
         test.restart().await?;
-        test.push("a", events([(0, 100, 0)])).await?;
+        test.push("a", events([(-1, 100, 0)])).await?;
         test.restart().await?;
         assert_eq!(last_state(&mut test).await.num_rows_total, 1);
     }
