@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan};
 use swiftwater_engine::Result;
 use swiftwater_operators::from_datafusion;
 
-use super::providers::{Input, Rows};
+use super::providers::{Input, Rows, joins_streams};
 use super::spelling::{Speller, spell_type};
 
 /// The origin of each column of a plan that has not been optimized.
@@ -78,6 +78,13 @@ impl<'a> Lineage<'a> {
                     origin => origin.clone(),
                 };
                 node.dependency_indices.iter().zip(&columns).map(origin).collect()
+            }
+            // Two streams may have columns of one name.
+            (LogicalPlan::Join(node), [left, right]) if joins_streams(node) => {
+                let sides = [("left", left), ("right", right)].into_iter();
+                sides
+                    .flat_map(|(name, side)| side.origins.iter().map(move |origin| format!("{name}.{origin}")))
+                    .collect()
             }
             (LogicalPlan::Union(_), _) => (0..columns.len()).map(|column| either(&inputs, column)).collect(),
             _ => {

@@ -7,7 +7,7 @@ use super::*;
 /// A query, edits that keep its state, and edits that are refused. An edit is a text and its replacement.
 type Case = (&'static str, &'static [(&'static str, &'static str)], &'static [(&'static str, &'static str)]);
 
-const CASES: [Case; 5] = [
+const CASES: [Case; 6] = [
     (
         "SELECT k, count(*) AS n FROM a WHERE v > 0 GROUP BY k, window(ts, '10 seconds')",
         &[("v > 0", "t > 1"), ("k, count", "window.end, count"), ("'10 seconds'", "INTERVAL '10 seconds', '10s'")],
@@ -28,6 +28,11 @@ const CASES: [Case; 5] = [
         "SELECT a.k FROM a JOIN b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1 minute' WHERE a.v > 0",
         &[("SELECT a.k", "SELECT b.v, a.t"), ("a.v > 0", "b.t <> a.v"), ("a.k = b.k", "b.k = a.k")],
         &[("1 minute", "1 hour"), ("a.k = b.k", "a.k = b.v"), ("JOIN", "LEFT JOIN")],
+    ),
+    (
+        "SELECT sum(a.v) AS n FROM a JOIN b ON a.k = b.k AND a.ts = b.ts GROUP BY window(a.ts, '1 minute')",
+        &[],
+        &[("a JOIN b", "b JOIN a"), ("sum(a.v)", "sum(b.v)")],
     ),
 ];
 

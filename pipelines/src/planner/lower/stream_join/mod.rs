@@ -57,12 +57,14 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
         let (stream, own) = Operands::of(plans[side], exprs).lower_final(lowering, "a join of two streams")?;
         let shared =
             schema.get_or_insert_with(|| schema_of(names.iter().zip(own.fields().iter().map(|f| f.data_type()))));
+        // The sources are named, or two sides of one shape could change places unnoticed.
+        let sources = stream.stage.sources().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
         stages.push(stream.conformed(shared.clone()).stage);
 
         let mut key = lineages[side].of_key(&own_key)?;
         key.sort_by_key(|&(_, place)| place);
         meanings.push(format!(
-            "key ({}), partners up to {} after {}, columns ({})",
+            "{sources}, key ({}), partners up to {} after {}, columns ({})",
             key.into_iter().map(|(part, _)| part).collect::<Vec<_>>().join(", "),
             spell_length(reach[side]),
             lineages[side].spell(&own_time),
