@@ -17,7 +17,7 @@ async fn every_case_agrees_with_the_batch_answer() {
     let cases: Vec<_> = Case::all().into_iter().filter(|case| case.name.contains(&wanted)).collect();
     assert!(!cases.is_empty(), "no case has `{wanted}` in its name");
     let failure = async |case: &Case| runner::check(case).await.err().map(|error| format!("{}: {error:#}", case.name));
-    let outcomes: Vec<_> = stream::iter(&cases).map(|case| failure(case)).buffered(4).collect().await;
+    let outcomes: Vec<_> = stream::iter(&cases).map(failure).buffered(4).collect().await;
     let failures: Vec<_> = outcomes.into_iter().flatten().collect();
     assert!(failures.is_empty(), "{} of {} cases failed\n\n{}", failures.len(), cases.len(), failures.join("\n\n"));
 }
