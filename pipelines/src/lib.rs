@@ -37,6 +37,7 @@ mod frame;
 mod pipeline;
 mod planner;
 mod stack;
+pub mod state;
 pub mod testing;
 
 pub use arrow;

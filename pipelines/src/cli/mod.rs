@@ -4,6 +4,7 @@ mod demo;
 mod init;
 mod progress;
 mod run;
+mod state;
 mod terminal;
 
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use demo::DemoFlags;
 use run::RunFlags;
+use state::StateFlags;
 use swiftwater_engine::{Error, Result};
 use terminal::{note, print};
 
@@ -42,6 +44,13 @@ enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
+    /// List what a pipeline's checkpoints hold, or query it with SQL. Changes nothing
+    State {
+        /// The pipeline file
+        file: PathBuf,
+        #[command(flatten)]
+        flags: StateFlags,
+    },
 }
 
 /// The whole of the `swiftwater` program.
@@ -71,6 +80,10 @@ impl Command {
                 let options = flags.apply_to(&mut pipeline)?;
                 pipeline.run_with(options).await.map_err(|error| file.explain_failure(error))
             }
+            Self::State { file, flags } => {
+                let (file, pipeline) = PipelineFile::load(&file).await?;
+                flags.show(flags.read(&pipeline).await.map_err(|error| file.explain_failure(error))?).await
+            }
         }
     }
 }
@@ -91,10 +104,12 @@ enum OwnCommand {
     Check,
     /// Run the pipeline until Ctrl-C or SIGTERM
     Run(RunFlags),
+    /// List what the checkpoints hold, or query it with SQL. Changes nothing
+    State(StateFlags),
 }
 
 impl Pipeline {
-    /// Obeys the program's arguments: `check`, or `run` with the flags of `swiftwater run`. With none, it runs.
+    /// Obeys the program's arguments: `check`, `run` or `state`, with the flags of `swiftwater`. With none, it runs.
     ///
     /// Ends the process after printing `--help`, or a mistake in the arguments.
     pub async fn cli(self) -> Result<()> {
@@ -107,6 +122,7 @@ impl Pipeline {
         log_to_stderr();
         match command.unwrap_or(OwnCommand::Run(flags)) {
             OwnCommand::Check => print(self.check().await?),
+            OwnCommand::State(flags) => flags.show(flags.read(&self).await?).await,
             OwnCommand::Run(flags) => {
                 let options = flags.apply_to(&mut self)?;
                 self.run_with(options).await

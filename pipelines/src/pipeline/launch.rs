@@ -43,10 +43,7 @@ impl Pipeline {
 
     /// The same for one flow.
     pub async fn check_flow(&self, name: &str) -> Result<String> {
-        let flow = self.flows.iter().find(|flow| flow.name == name).ok_or_else(|| {
-            Error::invalid(format!("there is no flow named `{name}`")).with_help(suggest(name, self.flow_names()))
-        })?;
-        self.describe(flow).await
+        self.describe(self.flow_named(name)?).await
     }
 
     /// Starts every flow, or none: if one cannot start, those before it are stopped.
@@ -151,7 +148,7 @@ impl Pipeline {
         assemble().map_err(|error| flow.blame(error))
     }
 
-    async fn query(&self, flow: &Flow) -> Result<Query> {
+    pub(super) async fn query(&self, flow: &Flow) -> Result<Query> {
         let (schema, mut names) = (flow.stream.schema(), HashSet::new());
         if let Some(twice) = schema.fields().iter().map(|field| field.name()).find(|&name| !names.insert(name)) {
             return Err(Error::invalid(format!("two of the columns to write are named `{twice}`"))
@@ -204,7 +201,7 @@ impl Flow {
         }
     }
 
-    fn blame(&self, error: Error) -> Error {
+    pub(super) fn blame(&self, error: Error) -> Error {
         error.context(format!("flow `{}`", self.name))
     }
 }

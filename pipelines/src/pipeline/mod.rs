@@ -2,6 +2,7 @@
 
 mod flow;
 mod folders;
+mod inspect;
 mod launch;
 mod rehearsal;
 mod running;

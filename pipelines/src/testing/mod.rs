@@ -22,6 +22,7 @@ use swiftwater_operators::typed::Timestamp;
 use tempfile::TempDir;
 
 use crate::frame::check_actor_count;
+use crate::state::SavedState;
 use crate::{Pipeline, RunOptions, Running};
 
 /// 2026-01-01T00:00:00Z.
@@ -135,6 +136,11 @@ impl TestRun {
     /// The same rows as JSON objects.
     pub fn output_json(&mut self, sink: &str) -> Result<Vec<Value>> {
         self.outputs.take_json(sink)
+    }
+
+    /// What the checkpoints hold, which is the state after the last action.
+    pub async fn state(&self) -> Result<SavedState> {
+        self.pipeline.state().await
     }
 
     /// Ends the flows with a last checkpoint and a last progress report. The test may still push rows and move the
