@@ -4,8 +4,9 @@ use std::task::Context;
 
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use swiftwater_engine::state::{KeyedState, Keys, Removable, Slot, SlotVec, State, Values};
+use swiftwater_engine::state::{KeyedState, Keys, Removable, Slot, SlotVec, State, StateTable, Values};
 use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{
     Batch, FlowContext, Now, Operator, OperatorPlan, Output, Result, Standing, StateIdentity, Timed,
@@ -20,6 +21,7 @@ use crate::saved::Saved;
 pub struct Distinct {
     pub description: String,
     pub identity: StateIdentity,
+    pub input: SchemaRef,
     /// The columns by which rows were routed here.
     pub key: Vec<usize>,
     /// The event-time column, by which rows can be late.
@@ -75,6 +77,14 @@ impl Operator for FirstOfEach {
 
     fn state(&mut self) -> Option<&mut dyn State> {
         Some(&mut self.state)
+    }
+
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        let (slots, mut table) = (Vec::from_iter(self.state.slots()), StateTable::default());
+        if self.plan.lifetime.is_some() {
+            table = table.with_times("expires_at", slots.iter().map(|&slot| self.state.values().expiries[slot]));
+        }
+        Ok(vec![table.keyed(self.plan.input.project(&self.plan.key)?.fields(), &self.state, &slots)?])
     }
 
     fn timed(&mut self) -> Option<&mut dyn Timed> {

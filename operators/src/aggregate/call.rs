@@ -1,6 +1,7 @@
 //! One aggregate of a query, and the kind of column that keeps its state.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch, new_empty_array, new_null_array};
 use arrow::buffer::BooleanBuffer;
@@ -9,7 +10,8 @@ use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Literal;
-use swiftwater_engine::state::{Keys, Slot};
+use swiftwater_engine::state::Keys;
+use swiftwater_engine::time::format_duration;
 use swiftwater_engine::{Error, Result};
 
 use super::accumulated::{Accumulated, Recipe};
@@ -75,6 +77,13 @@ impl AggregateCall {
         Ok(Self { range: Some(range), ..self })
     }
 
+    /// As it is written, with its range in `OVER`.
+    pub(super) fn name(&self) -> String {
+        let range =
+            self.range.map(|range| format!(" {}", format_duration(Duration::from_micros(range.unsigned_abs()))));
+        format!("{}{}", self.function.name(), range.unwrap_or_default())
+    }
+
     pub fn range(&self) -> Option<i64> {
         self.range
     }
@@ -117,10 +126,13 @@ impl AggregateCall {
     }
 
     /// An update that selects no row changes nothing, and still gives results.
-    pub(super) fn results(&self, column: &mut dyn Column, slots: &[Slot]) -> Result<ArrayRef> {
-        let nulls: Vec<_> = self.argument_types.iter().map(|of| new_null_array(of, slots.len())).collect();
-        let selected = Some(BooleanBuffer::new_unset(slots.len()));
-        column.update(Rows { arguments: &nulls, selected, ..Rows::of(slots) }).map_err(|error| self.blame(error))
+    pub(super) fn results(&self, column: &mut dyn Column, rows: Rows) -> Result<ArrayRef> {
+        if rows.slots.is_empty() {
+            return Ok(new_empty_array(self.function.field().data_type()));
+        }
+        let nulls: Vec<_> = self.argument_types.iter().map(|of| new_null_array(of, rows.slots.len())).collect();
+        let selected = Some(BooleanBuffer::new_unset(rows.slots.len()));
+        column.update(Rows { arguments: &nulls, selected, ..rows }).map_err(|error| self.blame(error))
     }
 
     fn blame(&self, error: Error) -> Error {

@@ -105,9 +105,9 @@ impl Columns {
         Ok(Ok(results.into_iter().flatten().collect()))
     }
 
-    /// Each call's present result in each of the slots.
-    pub fn results(&mut self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
-        self.0.iter_mut().map(|(call, column)| call.results(&mut **column, slots)).collect()
+    /// Each call's present result in each row's slot. The rows are not added.
+    pub fn results(&mut self, rows: Rows) -> Result<Vec<ArrayRef>> {
+        self.0.iter_mut().map(|(call, column)| call.results(&mut **column, rows.clone())).collect()
     }
 
     pub fn merge(&mut self, into: Slot, from: Slot) -> Result<()> {

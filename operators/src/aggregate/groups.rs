@@ -2,7 +2,7 @@
 
 use std::task::Context;
 
-use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, Values};
+use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, StateTable, Values};
 use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
@@ -47,6 +47,16 @@ impl Operator for Aggregator {
 
     fn state(&mut self) -> Option<&mut dyn State> {
         Some(&mut self.state)
+    }
+
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        let slots: Vec<_> = self.state.slots().collect();
+        let (Groups { columns, expiry }, mut table) = (self.state.values_mut(), StateTable::default());
+        if let Some(Expiry { ttl, last_rows, .. }) = expiry {
+            table = table.with_times("expires_at", slots.iter().map(|&slot| last_rows[slot].saturating_add(*ttl)));
+        }
+        let results = columns.results(Rows::of(&slots))?;
+        self.plan.show(table, results, &self.state, &slots)
     }
 
     fn timed(&mut self) -> Option<&mut dyn Timed> {

@@ -27,7 +27,7 @@ use async_trait::async_trait;
 pub use call::AggregateCall;
 use column::{Columns, Rows};
 use groups::Aggregator;
-use swiftwater_engine::state::Keys;
+use swiftwater_engine::state::{KeyedState, Keys, Slot, StateTable, Values};
 use swiftwater_engine::{Batch, Error, FlowContext, Operator, OperatorPlan, Output, Result, StateIdentity, Tag};
 use trailing::TrailingAggregator;
 use windows::WindowAggregator;
@@ -40,6 +40,7 @@ use crate::stateless::conform;
 pub struct Aggregate {
     pub description: String,
     pub identity: StateIdentity,
+    pub input: SchemaRef,
     /// The input columns by which rows were routed here.
     pub key: Vec<usize>,
     /// In the order in which their state is saved.
@@ -99,6 +100,18 @@ impl Aggregate {
     fn keys(&self, batch: &Batch) -> Result<Keys> {
         let columns: Vec<_> = self.key.iter().map(|&column| batch.rows.column(column).clone()).collect();
         Keys::encode(&columns, batch.len())
+    }
+
+    /// A row of state for each of `owners`: its key, the columns of `table`, and the calls' `results`.
+    fn show(
+        &self,
+        mut table: StateTable,
+        results: Vec<ArrayRef>,
+        state: &KeyedState<impl Values>,
+        owners: &[Slot],
+    ) -> Result<Vec<StateTable>> {
+        table.columns.extend(self.calls.iter().map(|call| call.name()).zip(results));
+        Ok(vec![table.keyed(self.input.project(&self.key)?.fields(), state, owners)?])
     }
 
     /// Adds each row to its slot, and emits it with the results that follow.

@@ -12,6 +12,7 @@ mod plan;
 mod saved;
 mod state;
 mod store;
+mod tables;
 mod timers;
 
 pub use context::Context;

@@ -7,11 +7,12 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
 use serde::de::DeserializeOwned;
-use swiftwater_engine::state::{KeyedState, Keys, Slot, State};
+use swiftwater_engine::state::{KeyedState, Keys, Slot, State, StateTable};
 use swiftwater_engine::time::{NO_WATERMARK, format_time};
 use swiftwater_engine::{BadRow, Batch, Error, Load, Now, Operator, Output, Result, Standing, Tag, Timed};
 
 use super::store::Store;
+use super::tables::tables;
 use super::{Context, Handler, Timer};
 use crate::typed::{Outcome, RowReader, RowWriter, Rows, Timestamp, explain};
 
@@ -210,6 +211,10 @@ impl<H: Handler> Operator for HandlerOperator<H> {
     fn state(&mut self) -> Option<&mut dyn State> {
         self.state.values_mut().measure();
         Some(&mut self.state)
+    }
+
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        tables(self.calls.shared.key_schema.fields(), &mut self.state)
     }
 
     fn timed(&mut self) -> Option<&mut dyn Timed> {

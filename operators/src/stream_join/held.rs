@@ -68,6 +68,10 @@ impl Held {
         self.remove(slot, side, after - 1);
     }
 
+    pub fn rows(&self, slot: Slot, side: usize) -> impl Iterator<Item = &Arc<Row>> {
+        self.rows[slot][side].iter()
+    }
+
     /// The rows of the other side that are within reach of a row.
     pub fn partners(&self, slot: Slot, side: usize, time: i64) -> impl Iterator<Item = &Arc<Row>> {
         let times: RangeInclusive<_> =
@@ -86,7 +90,8 @@ impl Held {
         self.rows[slot][side].remove(index).inspect(|row| self.row_bytes -= row.bytes())
     }
 
-    fn expiry(&self, side: usize, row: &Row) -> i64 {
+    /// The watermark at which the row is dropped.
+    pub fn expiry(&self, side: usize, row: &Row) -> i64 {
         row.time.saturating_add(self.reach[side]).min(NEVER - 1) + 1
     }
 }

@@ -9,13 +9,13 @@ mod held;
 use std::sync::Arc;
 use std::task::Context;
 
-use arrow::array::{Array, AsArray, new_null_array};
+use arrow::array::{Array, AsArray, BooleanArray, new_null_array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use datafusion::physical_expr::PhysicalExpr;
 use held::{Held, Row};
-use swiftwater_engine::state::{KeyedState, Keys, Slot, State};
+use swiftwater_engine::state::{KeyedState, Keys, Slot, State, StateTable};
 use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{
     Batch, FlowContext, Now, Operator, OperatorPlan, Output, Result, Standing, StateIdentity, Tag, Timed,
@@ -100,6 +100,20 @@ impl Operator for Joiner {
 
     fn state(&mut self) -> Option<&mut dyn State> {
         Some(&mut self.state)
+    }
+
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        let (held, mut names) =
+            (self.state.values(), self.plan.schema.fields().iter().map(|field| field.name().clone()));
+        let table = |(side, part): (usize, &str)| {
+            let rows: Vec<_> = self.state.slots().flat_map(|slot| held.rows(slot, side)).collect();
+            let columns = Keys::decode(&self.plan.sides[side].types, rows.iter().map(|row| &row.columns[..]))?;
+            let columns = names.by_ref().take(columns.len()).zip(columns).collect();
+            let matched = BooleanArray::from_iter(rows.iter().map(|row| Some(row.has_matched())));
+            let table = StateTable { part: part.to_owned(), columns }.with("matched", Arc::new(matched));
+            Ok(table.with_times("expires_at", rows.iter().map(|row| held.expiry(side, row))))
+        };
+        ["left", "right"].into_iter().enumerate().map(table).collect()
     }
 
     fn timed(&mut self) -> Option<&mut dyn Timed> {

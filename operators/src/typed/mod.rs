@@ -12,6 +12,7 @@ mod writer;
 pub use reader::{RowReader, Rows};
 pub use timestamp::Timestamp;
 pub use writer::RowWriter;
+pub(crate) use writer::column_of;
 
 /// What user code returns. `?` takes any error, and `Err("why".into())` makes one.
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;

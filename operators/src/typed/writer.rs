@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use swiftwater_engine::{Error, Result};
 
 use super::shape::{is_tuple, trace};
@@ -51,12 +51,32 @@ impl<T: Serialize + DeserializeOwned> RowWriter<T> {
     }
 
     pub fn write(&self, rows: &[T]) -> Result<RecordBatch> {
+        self.write_alike(rows)
+    }
+
+    /// For rows that serialize as a `T` does.
+    fn write_alike(&self, rows: &[impl Serialize]) -> Result<RecordBatch> {
         let _numbers = AsNumbers::begin();
         let columns = serde_arrow::to_arrow(self.schema.fields(), rows).map_err(|error| {
             Error::invalid(format!("a `{}` cannot be written: {}", name_of::<T>(), reason_of(error)))
         })?;
         Ok(RecordBatch::try_new(self.schema(), columns)?)
     }
+}
+
+/// The values as one column. Those of a type that no column fits, such as an enum with fields, become JSON text.
+pub fn column_of<'a, T: Serialize + DeserializeOwned + 'a>(values: impl Iterator<Item = &'a T>) -> Result<ArrayRef> {
+    #[derive(Serialize, Deserialize)]
+    struct Cell<T> {
+        value: T,
+    }
+    let cells: Vec<_> = values.map(|value| Cell { value }).collect();
+    if let Ok(rows) = RowWriter::<Cell<T>>::new().and_then(|writer| writer.write_alike(&cells)) {
+        return Ok(rows.column(0).clone());
+    }
+    let texts = cells.iter().map(|cell| serde_json::to_string(cell.value)).collect::<Result<Vec<_>, _>>();
+    let unfit = |cause| Error::invalid(format!("a `{}` fits neither a column nor JSON: {cause}", name_of::<T>()));
+    Ok(Arc::new(StringArray::from(texts.map_err(unfit)?)))
 }
 
 fn columns_for(fields: &Fields) -> Result<Fields> {

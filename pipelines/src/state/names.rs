@@ -1,10 +1,15 @@
 //! Names for tables of state and their columns that can be typed without quotes.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use arrow::array::RecordBatch;
+use regex::Regex;
 use swiftwater_engine::Result;
 use swiftwater_engine::state::StateTable;
+
+static CAST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bCAST\((.*?) AS \w+(?:\([\d, ]*\))?\)").expect("the pattern is valid"));
 
 /// An operator's tables, each with its name.
 pub fn for_sql(operator: &str, tables: Vec<StateTable>) -> Result<Vec<(String, RecordBatch)>> {
@@ -25,8 +30,8 @@ struct Names(HashSet<String>);
 impl Names {
     /// Joins the words with `_`, and numbers a name that is taken.
     fn give(&mut self, text: &str) -> String {
-        // The planner's `count(*)`.
-        let text = text.replace("count(1)", "count");
+        // The planner has turned `count(*)` into `count(1)`, and added casts.
+        let text = CAST.replace_all(text, "$1").replace("count(1)", "count");
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
         let stem = words.collect::<Vec<_>>().join("_");
         let stem = if stem.is_empty() { "column".to_owned() } else { stem };

@@ -14,7 +14,7 @@ use std::task::Context;
 use arrow::array::{Array, BooleanArray};
 pub(super) use counting::distinct_count;
 pub(super) use folding::{Fold, folding};
-use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, Values};
+use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, StateTable, Values};
 use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{BadRow, Batch, Now, Operator, Output, Result, Standing, Timed};
 
@@ -72,6 +72,16 @@ impl Operator for TrailingAggregator {
 
     fn state(&mut self) -> Option<&mut dyn State> {
         Some(&mut self.state)
+    }
+
+    /// Each key as of its latest row.
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        let slots: Vec<_> = self.state.slots().collect();
+        let Trails { columns, longest_range, expiries, .. } = self.state.values_mut();
+        let latest: Vec<_> =
+            slots.iter().map(|&slot| expiries[slot].saturating_sub(*longest_range).saturating_sub(1)).collect();
+        let results = columns.results(Rows { times: &latest, ..Rows::of(&slots) })?;
+        self.plan.show(StateTable::default().with_times("latest_time", latest), results, &self.state, &slots)
     }
 
     fn timed(&mut self) -> Option<&mut dyn Timed> {

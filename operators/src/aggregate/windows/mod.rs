@@ -16,7 +16,7 @@ use arrow::datatypes::DataType;
 use panes::{Pane, Panes};
 use placing::{Arrival, Placed};
 pub use shape::WindowShape;
-use swiftwater_engine::state::{KeyedState, Keys, Slot, State};
+use swiftwater_engine::state::{KeyedState, Keys, Slot, State, StateTable};
 use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{BadRow, Batch, Now, Operator, Output, Result, Standing, Tag, Timed};
 
@@ -67,7 +67,7 @@ impl WindowAggregator {
         let Plan { aggregate, windows } = &self.plan;
         let keys = Keys::decode(&windows.key_types, closed.iter().map(|&(slot, _)| self.state.key(slot)))?;
         let cells: Vec<_> = closed.iter().map(|(_, pane)| pane.cell).collect();
-        let results = self.state.values_mut().columns.results(&cells)?;
+        let results = self.state.values_mut().columns.results(Rows::of(&cells))?;
         let window = self.plan.window_column(closed.iter().map(|(_, pane)| pane))?;
         let key = |column| aggregate.key.iter().position(|&key| key == column).map(|index| &keys[index]);
         output.emit(aggregate.assemble(key, &results, Some(&window), vec![Tag::of_timer(0); closed.len()])?);
@@ -118,6 +118,18 @@ impl Operator for WindowAggregator {
 
     fn state(&mut self) -> Option<&mut dyn State> {
         Some(&mut self.state)
+    }
+
+    fn tables(&mut self) -> Result<Vec<StateTable>> {
+        let open =
+            self.state.slots().flat_map(|slot| self.state.values().of(slot).iter().map(move |&pane| (slot, pane)));
+        let (owners, panes): (Vec<_>, Vec<_>) = open.unzip();
+        let cells: Vec<_> = panes.iter().map(|pane| pane.cell).collect();
+        let results = self.state.values_mut().columns.results(Rows::of(&cells))?;
+        let table = StateTable::default()
+            .with_times("window_start", panes.iter().map(|pane| pane.start))
+            .with_times("window_end", panes.iter().map(|pane| pane.end));
+        self.plan.aggregate.show(table, results, &self.state, &owners)
     }
 
     fn timed(&mut self) -> Option<&mut dyn Timed> {

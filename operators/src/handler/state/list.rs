@@ -1,11 +1,16 @@
 //! A list for each key.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
+use arrow::array::Int64Array;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use swiftwater_engine::Result;
+use swiftwater_engine::state::StateTable;
 
 use super::{Contents, StateVariable};
+use crate::typed::column_of;
 
 /// A list for each key, oldest first. With a TTL, its elements expire one by one.
 pub type ListState<T> = StateVariable<List<T>>;
@@ -99,6 +104,16 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Contents for List<T> {
 
     fn count(&self) -> usize {
         self.0.len()
+    }
+
+    fn written(&self) -> impl Iterator<Item = i64> {
+        self.0.iter().map(|(written, _)| *written)
+    }
+
+    fn show(all: &[&Self], table: StateTable) -> Result<StateTable> {
+        let positions = Int64Array::from_iter_values(all.iter().flat_map(|list| 1..=list.0.len() as i64));
+        let values = column_of(all.iter().flat_map(|list| &list.0).map(|(_, element)| element))?;
+        Ok(table.with("position", Arc::new(positions)).with("value", values))
     }
 
     fn oldest(&self) -> Option<i64> {

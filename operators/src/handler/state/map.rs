@@ -5,8 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use swiftwater_engine::Result;
+use swiftwater_engine::state::StateTable;
 
 use super::{Contents, StateVariable};
+use crate::typed::column_of;
 
 /// A map for each key, in the order of its own keys. With a TTL, its entries expire one by one.
 pub type MapState<K, V> = StateVariable<Map<K, V>>;
@@ -149,6 +152,16 @@ where
 
     fn count(&self) -> usize {
         self.entries.len()
+    }
+
+    fn written(&self) -> impl Iterator<Item = i64> {
+        self.entries.values().map(|entry| entry.written)
+    }
+
+    fn show(all: &[&Self], table: StateTable) -> Result<StateTable> {
+        let entries = || all.iter().flat_map(|map| &map.entries);
+        let keys = column_of(entries().map(|(key, _)| key))?;
+        Ok(table.with("map_key", keys).with("value", column_of(entries().map(|(_, entry)| &entry.value))?))
     }
 
     fn oldest(&self) -> Option<i64> {

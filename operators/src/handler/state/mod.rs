@@ -14,7 +14,7 @@ pub use map::MapState;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use swiftwater_engine::Result;
-use swiftwater_engine::state::{Slot, SlotVec};
+use swiftwater_engine::state::{Slot, SlotVec, StateTable};
 use swiftwater_engine::time::micros;
 pub use value::ValueState;
 
@@ -74,6 +74,12 @@ pub trait Contents: Default + Serialize + DeserializeOwned + Send + 'static {
     fn expire(&mut self, time: i64);
 
     fn undo(&mut self, change: Self::Undo, has_ttl: bool);
+
+    /// When each entry was written.
+    fn written(&self) -> impl Iterator<Item = i64>;
+
+    /// Adds the columns of these keys' entries, in the same order.
+    fn show(all: &[&Self], table: StateTable) -> Result<StateTable>;
 }
 
 /// What [`ValueState`], [`ListState`] and [`MapState`] have in common.
@@ -136,6 +142,9 @@ pub trait Variable {
     fn save(&self, slot: Slot, out: &mut Vec<u8>) -> Result<()>;
 
     fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()>;
+
+    /// A row for each entry in the slots, without its key, and the slot of each row.
+    fn table(&self, slots: &[Slot]) -> Result<(Vec<Slot>, StateTable)>;
 
     /// Leaves out what the user's values point to.
     fn bytes(&self) -> usize;
@@ -202,6 +211,17 @@ impl<C: Contents> Variable for StateVariable<C> {
             self.column[slot].prepare_to_expire();
         }
         Ok(())
+    }
+
+    fn table(&self, slots: &[Slot]) -> Result<(Vec<Slot>, StateTable)> {
+        let entries = slots.iter().flat_map(|&slot| self.column[slot].written().map(move |time| (slot, time)));
+        let (owners, written): (_, Vec<_>) = entries.unzip();
+        let all: Vec<_> = slots.iter().map(|&slot| &self.column[slot]).collect();
+        let mut table = C::show(&all, StateTable::of_part(self.name))?.with_times("written_at", written.clone());
+        if let Some(ttl) = self.ttl {
+            table = table.with_times("expires_at", written.iter().map(|time| time.saturating_add(ttl)));
+        }
+        Ok((owners, table))
     }
 
     fn bytes(&self) -> usize {

@@ -2,8 +2,11 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use swiftwater_engine::Result;
+use swiftwater_engine::state::StateTable;
 
 use super::{Contents, StateVariable};
+use crate::typed::column_of;
 
 /// One value for each key, or none.
 pub type ValueState<T> = StateVariable<Value<T>>;
@@ -57,6 +60,14 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Contents for Value<T> {
 
     fn count(&self) -> usize {
         self.0.is_some().into()
+    }
+
+    fn written(&self) -> impl Iterator<Item = i64> {
+        self.oldest().into_iter()
+    }
+
+    fn show(all: &[&Self], table: StateTable) -> Result<StateTable> {
+        Ok(table.with("value", column_of(all.iter().flat_map(|held| &held.0).map(|(_, value)| value))?))
     }
 
     fn oldest(&self) -> Option<i64> {

@@ -56,6 +56,7 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<
             name: lowering.state_name(kind),
             schema: format!("{meaning}, values ({})", calls.meaning),
         },
+        input: row_schema(&input),
         key: key.clone(),
         calls: calls.saved,
         outputs,

@@ -51,9 +51,9 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Distinct, wanted: &DF
         description += ", forgetting what the watermark has passed";
     }
     let time = time.map(|time| operands.place(time));
-    let (stream, _) = operands.lower_final(lowering, "DISTINCT")?;
+    let (stream, input) = operands.lower_final(lowering, "DISTINCT")?;
     let identity = StateIdentity { name: lowering.state_name("distinct"), schema: meaning };
-    let distinct = Distinct { description, identity, key: key.clone(), time, lifetime };
+    let distinct = Distinct { description, identity, input: row_schema(&input), key: key.clone(), time, lifetime };
     Ok(stream.shuffle(Routing::ByKey(key), None).then(distinct).narrowed(row_schema(wanted)))
 }
 

@@ -45,6 +45,7 @@ pub fn lower(lowering: &mut Lowering, node: &Window, wanted: &DFSchema) -> Resul
             name: lowering.state_name("over"),
             schema: format!("{meaning}, by {}, values ({})", lineage.spell(time), calls.meaning),
         },
+        input: row_schema(&input),
         key: key.clone(),
         calls: calls.saved,
         outputs: (0..passed).map(AggregateOutput::Key).chain(results.map(|(result, _)| result)).collect(),
