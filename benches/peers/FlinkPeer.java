@@ -12,6 +12,7 @@ import org.apache.flink.connector.kafka.source.KafkaSource;
 import org.apache.flink.connector.kafka.source.reader.deserializer.KafkaRecordDeserializationSchema;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.streaming.api.functions.KeyedProcessFunction;
 import org.apache.flink.util.Collector;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -57,6 +58,35 @@ public class FlinkPeer {
     }
   }
 
+  static class Unusual extends KeyedProcessFunction<String, Work.Payment, Message> {
+    private static final long serialVersionUID = 1;
+    private transient ValueState<Work.History> state;
+
+    public void open(OpenContext context) {
+      state = getRuntimeContext().getState(new ValueStateDescriptor<>("history", Work.History.class));
+    }
+
+    public void processElement(Work.Payment payment, Context context, Collector<Message> out) throws Exception {
+      Work.History history = state.value();
+      if (history == null) history = new Work.History();
+      Work.Judged judged = history.judge(payment);
+      state.update(history);
+      out.collect(Message.of(payment.user_id.getBytes(), Work.json(judged)));
+    }
+  }
+
+  static <T> KafkaSource<T> source(Job job, KafkaRecordDeserializationSchema<T> reader) {
+    return KafkaSource.<T>builder().setBootstrapServers(job.brokers()).setTopics(job.in()).setDeserializer(reader).build();
+  }
+
+  private static DataStream<Message> messages(Job job, StreamExecutionEnvironment env) {
+    return env.fromSource(source(job, new Reader()), WatermarkStrategy.noWatermarks(), "payments");
+  }
+
+  private static DataStream<Work.Payment> payments(Job job, StreamExecutionEnvironment env) {
+    return messages(job, env).map(m -> Work.parse(m.value));
+  }
+
   public static void main(String[] args) throws Exception {
     Job job = Job.of(args);
     Configuration config = new Configuration();
@@ -67,14 +97,13 @@ public class FlinkPeer {
     env.enableCheckpointing(10_000).setBufferTimeout(job.lingerMs());
     env.getConfig().enableObjectReuse();
 
-    DataStream<Message> input = env.fromSource(
-        KafkaSource.<Message>builder().setBootstrapServers(job.brokers()).setTopics(job.in()).setDeserializer(new Reader()).build(),
-        WatermarkStrategy.noWatermarks(), "payments");
     DataStream<Message> output = switch (job.workload()) {
-      case "copy" -> input;
-      case "enrich" -> input.map(m -> Work.parse(m.value)).filter(Work::keep)
+      case "copy" -> messages(job, env);
+      case "enrich" -> payments(job, env).filter(Work::keep)
           .map(p -> Message.of(p.user_id.getBytes(), Work.json(Work.enrich(p))));
-      case "totals" -> input.map(m -> Work.parse(m.value)).keyBy(p -> p.user_id).map(new Totals());
+      case "totals" -> payments(job, env).keyBy(p -> p.user_id).map(new Totals());
+      case "handler" -> payments(job, env).keyBy(p -> p.user_id).process(new Unusual());
+      case "windowed" -> FlinkWindows.counts(job, env);
       default -> throw job.unknownWorkload();
     };
     String topic = job.out();

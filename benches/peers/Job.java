@@ -6,6 +6,9 @@ public record Job(
   /** The batch size of every peer's producer. */
   public static final String BATCH_BYTES = "262144";
 
+  /** The size of a window, and the delay of the watermark. */
+  public static final long WINDOW_MS = 250, DELAY_MS = 240;
+
   /** The arguments are WORKLOAD drain|latency PARALLELISM LINGER_MS. */
   public static Job of(String[] args) {
     return new Job(args[0], args[1].equals("drain"), Integer.parseInt(args[2]), Long.parseLong(args[3]),

@@ -1,11 +1,11 @@
 //! The programs under test, and how each is started.
 
 use std::fmt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
+use clap::{Args, ValueEnum};
 use swiftwater_tests::Folder;
 
 use crate::in_repository;
@@ -45,6 +45,18 @@ impl fmt::Display for Engine {
     }
 }
 
+/// The builds of Swiftwater to measure.
+#[derive(Args, Default)]
+pub struct Binaries {
+    /// The binary that runs pipeline files [default: the one beside the harness]
+    #[arg(long)]
+    swiftwater: Option<PathBuf>,
+
+    /// The program in `flows/` [default: the one beside the harness]
+    #[arg(long)]
+    flows: Option<PathBuf>,
+}
+
 /// Where one run reads, writes and keeps its checkpoints.
 pub struct Places<'a> {
     pub servers: &'a Servers,
@@ -70,20 +82,27 @@ impl Places<'_> {
 }
 
 /// Swiftwater runs on its defaults. The others get the best settings found for the test.
-pub fn command(run: &Run, places: &Places<'_>, swiftwater: Option<&Path>) -> Result<Command> {
+pub fn command(run: &Run, places: &Places<'_>, binaries: &Binaries) -> Result<Command> {
     let (test, parallelism, linger_ms) = match run.pace {
-        Pace::Drain { .. } => ("drain", "2", "100"),
         Pace::Steady { rate: ..50_000, .. } => ("latency", "1", "0"),
         Pace::Steady { .. } => ("latency", "1", "1"),
+        _ => ("drain", "2", "100"),
     };
     let harness = std::env::current_exe()?;
     let mut command = Command::new(&harness);
+    let ours = |given: &Option<PathBuf>, name: &str, flag: &str| {
+        let binary = given.clone().unwrap_or_else(|| harness.with_file_name(name));
+        ensure!(binary.is_file(), "{} does not exist; build it, or pass {flag}", binary.display());
+        Ok(Command::new(binary))
+    };
     let brokers = places.servers.broker.brokers();
     match run.engine {
+        Engine::Swiftwater if !run.workload.flow.is_empty() => {
+            command = ours(&binaries.flows, "swiftwater-bench-flows", "--flows")?;
+            command.args(run.workload.flow);
+        }
         Engine::Swiftwater => {
-            let binary = swiftwater.map_or_else(|| harness.with_file_name("swiftwater"), Path::to_owned);
-            ensure!(binary.is_file(), "{} does not exist; build it, or pass --swiftwater", binary.display());
-            command = Command::new(binary);
+            command = ours(&binaries.swiftwater, "swiftwater", "--swiftwater")?;
             command.arg("run").arg(in_repository(&format!("examples/{}.toml", run.workload.name)));
         }
         Engine::Relay => {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum, value_parser};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Engine;
+use crate::engine::{Binaries, Engine};
 use crate::workload::{self, Target, Workload};
 use crate::yardsticks::Tuning;
 
@@ -17,6 +17,16 @@ pub const BROKER_WARM_UP: u64 = 10;
 pub enum Test {
     Drain,
     Latency,
+    Timers,
+    Idle,
+    Blocked,
+}
+
+impl Test {
+    /// Whether engines other than Swiftwater take it.
+    pub fn is_contest(self) -> bool {
+        matches!(self, Self::Drain | Self::Latency)
+    }
 }
 
 #[derive(Args)]
@@ -28,7 +38,8 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', value_parser = workload::parser(), default_values = workload::names())]
     pub workloads: Vec<&'static Workload>,
 
-    #[arg(long, value_delimiter = ',', default_value = "drain,latency")]
+    /// Each runs on those of the chosen workloads that have it.
+    #[arg(long, value_delimiter = ',', default_value = "drain,latency,timers,idle,blocked")]
     pub tests: Vec<Test>,
 
     /// Rows a second in the latency test.
@@ -59,9 +70,8 @@ pub struct Options {
     #[arg(long, value_delimiter = ',', default_value = "2x1000,2x10000,4x5000")]
     pub bare: Vec<Tuning>,
 
-    /// The binary to measure [default: the one beside the harness]
-    #[arg(long)]
-    pub swiftwater: Option<PathBuf>,
+    #[command(flatten)]
+    pub binaries: Binaries,
 
     /// The file to which each run is appended, as a line of JSON.
     #[arg(long, default_value_os_t = crate::report::default_file())]

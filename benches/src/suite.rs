@@ -3,18 +3,18 @@
 use anyhow::{Context, Result, ensure};
 use swiftwater_tests::{Folder, connect};
 
-use crate::engine::{Engine, Places};
+use crate::engine::{Binaries, Engine, Places};
 use crate::input::PARTITIONS;
 use crate::measure::{Pace, Run};
 use crate::options::{Options, Test};
 use crate::output::create_totals_table;
 use crate::report::{self, Verdict};
 use crate::servers::Servers;
-use crate::workload::{COPY, Target};
+use crate::workload::{Answers, COPY, Target, windows};
 
 pub async fn run(options: &Options) -> Result<()> {
     let round = one_round(options);
-    ensure!(!round.is_empty(), "none of these engines has any of these workloads");
+    ensure!(!round.is_empty(), "none of these engines has any of these workloads in any of these tests");
     for engine in options.engines.iter().filter(|&&engine| round.iter().any(|run| run.engine == engine)) {
         engine.prepare()?;
     }
@@ -26,7 +26,7 @@ pub async fn run(options: &Options) -> Result<()> {
 
     let (mut outcomes, total) = (Vec::new(), round.len() * options.repeats as usize);
     for run in round.iter().cycle().take(total) {
-        let outcome = run.measure(&servers, options.swiftwater.as_deref()).await?;
+        let outcome = run.measure(&servers, &options.binaries).await?;
         eprintln!("[{}/{total}] {outcome}", outcomes.len() + 1);
         report::append(&options.results, &outcome)?;
         outcomes.push(outcome);
@@ -39,18 +39,28 @@ pub async fn run(options: &Options) -> Result<()> {
 
 /// Each run once. Engines vary fastest, so that those that are compared meet the machine in the same mood.
 fn one_round(options: &Options) -> Vec<Run> {
-    let rates_of = |test: &Test| match test {
-        Test::Drain => vec![None],
-        Test::Latency => options.rates.iter().copied().map(Some).collect(),
+    let rates_of = |&test: &Test| match test {
+        Test::Latency => options.rates.iter().map(|&rate| (test, rate)).collect(),
+        _ => vec![(test, 0)],
     };
     let mut round = Vec::new();
-    for rate in options.tests.iter().flat_map(rates_of) {
-        for &workload in &options.workloads {
-            for &engine in options.engines.iter().filter(|engine| workload.engines.contains(engine)) {
+    for (test, rate) in options.tests.iter().flat_map(rates_of) {
+        for &workload in options.workloads.iter().filter(|workload| workload.tests.contains(&test)) {
+            let takes_part = |engine: &&Engine| {
+                workload.engines.contains(engine) && (test.is_contest() || **engine == Engine::Swiftwater)
+            };
+            for &engine in options.engines.iter().filter(takes_part) {
                 let (rows, warm_up) = (options.rows(engine, workload), options.warm_up(engine, workload));
-                let steady = |rate| Pace::Steady { rate, warm_up, seconds: options.seconds };
-                let run = |tuning| Run { engine, tuning, workload, pace: rate.map_or(Pace::Drain { rows }, steady) };
-                if engine == Engine::Bare && rate.is_none() {
+                let pace = match (test, &workload.answers) {
+                    (Test::Drain, Answers::PerPayment(_)) => Pace::Drain { rows },
+                    (Test::Drain, Answers::Few { .. }) => Pace::Whole { rows: windows::whole(rows) },
+                    (Test::Latency, _) => Pace::Steady { rate, warm_up, seconds: options.seconds },
+                    (Test::Timers, _) => Pace::Timers,
+                    (Test::Idle, _) => Pace::Idle,
+                    (Test::Blocked, _) => Pace::Blocked { rows },
+                };
+                let run = |tuning| Run { engine, tuning, workload, pace };
+                if engine == Engine::Bare && test == Test::Drain {
                     round.extend(options.bare.iter().copied().map(Some).map(run));
                 } else {
                     round.push(run(None));
@@ -66,7 +76,9 @@ async fn warm_broker(servers: &Servers, seconds: u64) -> Result<()> {
     if seconds > 0 {
         eprintln!("Warming the broker for {seconds} s");
         let pace = Pace::Steady { rate: 40_000, warm_up: 0, seconds };
-        Run { engine: Engine::Relay, tuning: None, workload: &COPY, pace }.measure(servers, None).await?;
+        Run { engine: Engine::Relay, tuning: None, workload: &COPY, pace }
+            .measure(servers, &Binaries::default())
+            .await?;
     }
     Ok(())
 }

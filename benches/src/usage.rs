@@ -15,8 +15,17 @@ pub fn cpu_us(pid: u32) -> Result<f64> {
 
 /// The most memory that has been resident at once, in megabytes.
 pub fn peak_mb(pid: u32) -> Result<f64> {
+    megabytes(pid, "VmHWM:")
+}
+
+/// The memory that is resident now, in megabytes.
+pub fn resident_mb(pid: u32) -> Result<f64> {
+    megabytes(pid, "VmRSS:")
+}
+
+fn megabytes(pid: u32, label: &str) -> Result<f64> {
     let status = read(pid, "status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the engine has ended")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(label)).context("the engine has ended")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 

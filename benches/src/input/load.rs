@@ -8,7 +8,7 @@ use anyhow::Result;
 use rdkafka::producer::{BaseProducer, Producer};
 use swiftwater_tests::{Broker, PATIENCE};
 
-use super::batch_producer::{BatchProducer, partition_of};
+use super::batch_producer::BatchProducer;
 use super::{Input, PARTITIONS, PRIMER, Payment, now_us};
 
 /// Rows that may await the broker. More would only fall out of the cache.
@@ -59,8 +59,8 @@ impl Load {
         while let Some(due) = payments.peek().map(|&payment| input.sent_us(payment)) {
             // The burst is made before it is due, so that making it adds nothing to its latency.
             while let Some(payment) = payments.next_if(|&payment| input.sent_us(payment) == due) {
-                let key = payment.user().key();
-                shares[partition_of(&key, PARTITIONS) as usize].push(key, payment, due);
+                let user = payment.user();
+                shares[user.partition() as usize].push(user.key(), payment, due);
             }
             self.await_room(IN_FLIGHT);
             sleep(Duration::from_micros(due.saturating_sub(now_us())));

@@ -1,5 +1,8 @@
 //! A payment's fields, as functions of its number.
 
+use super::PARTITIONS;
+use super::batch_producer::partition_of;
+
 pub const USERS: u64 = 100_000;
 const MERCHANTS: u64 = 10_000;
 
@@ -72,6 +75,10 @@ impl User {
             rest /= 10;
         }
         key
+    }
+
+    pub fn partition(self) -> i32 {
+        partition_of(&self.key(), PARTITIONS)
     }
 
     pub fn name(self) -> String {

@@ -11,7 +11,7 @@ use crate::usage;
 
 pub struct Running {
     process: Process,
-    launched: Instant,
+    pub launched: Instant,
 }
 
 impl Running {
@@ -39,6 +39,10 @@ impl Running {
 
     pub fn cpu_us(&self) -> Result<f64> {
         usage::cpu_us(self.process.id())
+    }
+
+    pub fn resident_mb(&self) -> Result<f64> {
+        usage::resident_mb(self.process.id())
     }
 
     /// Kills the engine, and returns its peak memory in megabytes.

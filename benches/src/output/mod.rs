@@ -32,6 +32,6 @@ pub trait Output {
     async fn remove(self) -> Result<Option<u64>>;
 }
 
-fn histogram() -> Histogram<u64> {
+pub fn histogram() -> Histogram<u64> {
     Histogram::new(3).expect("three digits are a valid precision")
 }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hdrhistogram::Histogram;
 use serde_json::json;
 use swiftwater_tests::{connect, eventually};
@@ -14,7 +14,7 @@ use tokio_postgres::{Client, Row, Statement};
 
 use super::{Output, histogram};
 use crate::input::{Input, USERS, User, now_us};
-use crate::workload::Workload;
+use crate::workload::{Answers, Workload};
 
 /// Users from whose counts progress is estimated.
 const PROGRESS_SAMPLE: u64 = 200;
@@ -46,6 +46,14 @@ impl Table {
         let look_up = format!("SELECT user_id, n, {committed_us} FROM {name} WHERE user_id = ANY($1)");
         let look_up = client.prepare(&look_up).await?;
         Ok(Self { client, name: name.into(), workload, payments, look_up })
+    }
+
+    /// Keeps every writer out while `during` runs.
+    pub async fn locked<T>(&self, during: impl Future<Output = Result<T>>) -> Result<T> {
+        self.client.batch_execute(&format!("BEGIN; LOCK TABLE {} IN EXCLUSIVE MODE", self.name)).await?;
+        let result = during.await;
+        self.client.batch_execute("ROLLBACK").await?;
+        result
     }
 
     async fn look_up(&self, users: &[User]) -> Result<Vec<Row>> {
@@ -104,12 +112,13 @@ impl Output for Table {
     }
 
     async fn check(&self, input: &Input) -> Result<()> {
+        let Answers::PerPayment(answers) = &self.workload.answers else { bail!("a table holds only totals") };
         let counted = self.payments_counted().await?;
         ensure!(counted == self.payments, "counted {counted} payments for {}", self.payments);
         for row in self.client.query(&format!("SELECT user_id, n, total, sent_us FROM {}", self.name), &[]).await? {
             let (user, n, total, sent_us) =
                 (row.try_get::<_, &str>(0)?, unsigned(&row, 1)?, unsigned(&row, 2)?, unsigned(&row, 3)?);
-            self.workload.check(&json!({ "user_id": user, "n": n, "total": total, "sent_us": sent_us }), input)?;
+            answers.check(&json!({ "user_id": user, "n": n, "total": total, "sent_us": sent_us }), input)?;
         }
         Ok(())
     }

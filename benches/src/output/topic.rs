@@ -7,14 +7,12 @@ use hdrhistogram::Histogram;
 use memchr::memmem::Finder;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
+use serde_json::Value;
 use swiftwater_tests::{Broker, PATIENCE};
 
 use super::{Output, histogram};
 use crate::input::{Input, PARTITIONS, now_us};
-use crate::workload::Workload;
-
-/// Rows checked at the end of each partition. A running total there vouches for all of its user's payments.
-const CHECKED: i64 = 5000;
+use crate::workload::{Answers, PerPayment, Workload};
 
 pub struct Topic {
     broker: Broker,
@@ -28,7 +26,7 @@ pub struct Topic {
 impl Topic {
     pub async fn create(broker: &Broker, name: &str, workload: &'static Workload, payments: u64) -> Result<Self> {
         broker.create_topic(name, PARTITIONS, &[]).await;
-        let (expected, client) = (workload.rows_from(payments), reader(broker, name, [])?);
+        let (expected, client) = (workload.answers.rows_from(payments), reader(broker, name, [])?);
         Ok(Self { broker: broker.clone(), name: name.into(), workload, expected, client })
     }
 
@@ -40,6 +38,38 @@ impl Topic {
 
     fn rows(&self) -> Result<u64> {
         Ok(self.end_offsets()?.iter().sum::<i64>().try_into()?)
+    }
+
+    /// Visits the last `count` rows of each partition, with their keys.
+    fn read_back(&self, count: i64, mut visit: impl FnMut(Value, Option<&[u8]>) -> Result<()>) -> Result<()> {
+        let ends = self.end_offsets()?;
+        let tails = (0..).zip(&ends).map(|(partition, end)| (partition, Offset::Offset((end - count).max(0))));
+        let consumer = reader(&self.broker, &self.name, tails)?;
+        for _ in 0..ends.iter().map(|&end| end.min(count)).sum() {
+            let message = consumer.poll(PATIENCE).context("the output could not be read back")??;
+            let row = serde_json::from_slice(message.payload().unwrap_or_default()).context("a row is not JSON")?;
+            visit(row, message.key())?;
+        }
+        Ok(())
+    }
+
+    pub fn all_rows(&self) -> Result<Vec<Value>> {
+        let mut rows = Vec::new();
+        self.read_back(i64::MAX, |row, _| {
+            rows.push(row);
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    fn check_tails(&self, answers: &PerPayment, input: &Input) -> Result<()> {
+        let mut seen = std::collections::HashSet::new();
+        self.read_back(answers.checked, |row, key| {
+            let cause = answers.check(&row, input)?;
+            ensure!(key == Some(&cause.user().key()), "{row} is not keyed by its user");
+            ensure!(seen.insert(cause.id), "wrote {row} twice");
+            Ok(())
+        })
     }
 }
 
@@ -80,19 +110,10 @@ impl Output for Topic {
     async fn check(&self, input: &Input) -> Result<()> {
         let rows = self.rows()?;
         ensure!(rows == self.expected, "wrote {rows} rows for {}", self.expected);
-
-        let ends = self.end_offsets()?;
-        let tails = (0..).zip(&ends).map(|(partition, end)| (partition, Offset::Offset((end - CHECKED).max(0))));
-        let consumer = reader(&self.broker, &self.name, tails)?;
-        let mut seen = std::collections::HashSet::new();
-        for _ in 0..ends.iter().map(|&end| end.min(CHECKED)).sum() {
-            let message = consumer.poll(PATIENCE).context("the output could not be read back")??;
-            let row = serde_json::from_slice(message.payload().unwrap_or_default()).context("a row is not JSON")?;
-            let cause = self.workload.check(&row, input)?;
-            ensure!(message.key() == Some(&cause.user().key()), "{row} is not keyed by its user");
-            ensure!(seen.insert(cause.id), "wrote {row} twice");
+        match &self.workload.answers {
+            Answers::PerPayment(answers) => self.check_tails(answers, input),
+            Answers::Few { check, .. } => check(&self.all_rows()?, input),
         }
-        Ok(())
     }
 
     /// Kafka Streams names its changelog after the output, so that goes too.

@@ -18,7 +18,7 @@ pub struct Outcome {
     pub test: Test,
     pub workload: String,
     pub engine: String,
-    /// The rows of a drain, or the rows a second of a latency test.
+    /// The rows a second of a latency test, or the rows of any other.
     pub load: u64,
     #[serde(flatten)]
     pub figures: Figures,
@@ -33,6 +33,11 @@ pub struct Figures {
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,
     pub p999_ms: Option<f64>,
+    pub max_ms: Option<f64>,
+    pub percent_of_a_core: Option<f64>,
+    pub mb_after_1_s: Option<f64>,
+    pub mb_after_5_s: Option<f64>,
+    pub mb_after_15_s: Option<f64>,
     pub cpu_us_per_row: Option<f64>,
     pub peak_mb: Option<f64>,
     pub first_row_s: Option<f64>,

@@ -1,4 +1,4 @@
-//! Runs as Markdown tables: one for drains, and one for each rate of the latency test.
+//! Runs as Markdown tables: one for each test, and for each rate of the latency test.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,11 @@ const COLUMNS: &[Column] = &[
     ("p50 ms", |figures| figures.p50_ms),
     ("p99 ms", |figures| figures.p99_ms),
     ("p99.9 ms", |figures| figures.p999_ms),
+    ("Max ms", |figures| figures.max_ms),
+    ("CPU, % of a core", |figures| figures.percent_of_a_core),
+    ("MB after 1 s", |figures| figures.mb_after_1_s),
+    ("MB after 5 s", |figures| figures.mb_after_5_s),
+    ("MB after 15 s", |figures| figures.mb_after_15_s),
     ("CPU µs a row", |figures| figures.cpu_us_per_row),
     ("Peak MB", |figures| figures.peak_mb),
     ("First row, s", |figures| figures.first_row_s),
@@ -22,9 +27,10 @@ const COLUMNS: &[Column] = &[
 pub fn table(outcomes: &[Outcome]) -> String {
     let mut sections = BTreeMap::<_, Vec<_>>::new();
     for outcome in outcomes {
-        sections.entry((outcome.test == Test::Latency).then_some(outcome.load)).or_default().push(outcome);
+        let rate = (outcome.test == Test::Latency).then_some(outcome.load);
+        sections.entry((outcome.test, rate)).or_default().push(outcome);
     }
-    sections.into_iter().map(|(rate, outcomes)| section(rate, &outcomes)).collect()
+    sections.into_iter().map(|((test, rate), outcomes)| section(test, rate, &outcomes)).collect()
 }
 
 /// One run's figures, for the log.
@@ -33,7 +39,7 @@ pub fn line(figures: &Figures) -> String {
     cells.collect::<Vec<_>>().join("; ")
 }
 
-fn section(rate: Option<u64>, outcomes: &[&Outcome]) -> String {
+fn section(test: Test, rate: Option<u64>, outcomes: &[&Outcome]) -> String {
     let is_used = |(_, figure): &&Column| outcomes.iter().any(|outcome| figure(&outcome.figures).is_some());
     let columns: Vec<_> = COLUMNS.iter().filter(is_used).collect();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -50,7 +56,7 @@ fn section(rate: Option<u64>, outcomes: &[&Outcome]) -> String {
         let size = if rate.is_none() { format!(" ({load} rows)") } else { String::new() };
         rows.push([workload.clone(), engine.clone()].into_iter().chain(cells).chain([tally(&runs) + &size]).collect());
     }
-    let title = rate.map_or("Drain".into(), |rate| format!("Latency at {rate} rows/s"));
+    let title = rate.map_or(format!("{test:?}"), |rate| format!("Latency at {rate} rows/s"));
     format!("\n### {title}\n\n{}", markdown(rows))
 }
 

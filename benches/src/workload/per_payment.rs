@@ -1,27 +1,13 @@
-//! What the engines are asked to do, and what the right answer is.
-//!
-//! To add a workload, add an entry to [`ALL`], a pipeline file of the same name to `examples/`, and a case to each peer
-//! that has it.
+//! The right answers to the workloads in which a payment gives at most one row, which can be checked by itself.
 
 use anyhow::{Context, Result, ensure};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
-use crate::engine::Engine::{self, Bare, Flink, Relay, Spark, Streams, Swiftwater};
 use crate::input::{Input, Payment, User};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Target {
-    Topic,
-    /// A table of each user's totals.
-    Table,
-}
-
-/// Each payment gives at most one row, which carries the payment's `sent_us`.
-pub struct Workload {
-    pub name: &'static str,
-    pub target: Target,
-    pub engines: &'static [Engine],
+pub struct PerPayment {
+    /// Rows checked at the end of each partition. A running total there vouches for all of its user's payments.
+    pub checked: i64,
     /// Whether a payment gives a row.
     keeps: fn(Payment) -> bool,
     /// The row that a payment gives.
@@ -30,30 +16,15 @@ pub struct Workload {
     cause: fn(&Value) -> Option<Payment>,
 }
 
-pub const COPY: Workload = Workload {
-    name: "copy",
-    target: Target::Topic,
-    engines: &[Swiftwater, Relay, Spark, Flink, Streams],
-    keeps: |_| true,
-    answer: copied,
-    cause: by_id,
-};
+pub const COPIED: PerPayment = PerPayment { checked: 5000, keeps: |_| true, answer: copied, cause: by_id };
+pub const ENRICHED: PerPayment = PerPayment { keeps: |payment| payment.amount() % 10 != 0, answer: enriched, ..COPIED };
+pub const TOTALS: PerPayment = PerPayment { answer: totals, cause: by_count, ..COPIED };
+pub const JUDGED: PerPayment = PerPayment { answer: judged, ..COPIED };
 
-const ENRICH: Workload = Workload {
-    name: "enrich",
-    target: Target::Topic,
-    engines: &[Swiftwater, Spark, Flink, Streams],
-    keeps: |payment| payment.amount() % 10 != 0,
-    answer: enriched,
-    cause: by_id,
-};
-
-const TOTALS: Workload = Workload { name: "totals", keeps: |_| true, answer: totals, cause: by_count, ..ENRICH };
-
-const TOTALS_TO_POSTGRES: Workload =
-    Workload { name: "totals_to_postgres", target: Target::Table, engines: &[Swiftwater, Bare, Spark], ..TOTALS };
-
-const ALL: &[Workload] = &[COPY, ENRICH, TOTALS, TOTALS_TO_POSTGRES];
+/// Each answer reads a whole window, so fewer are checked.
+pub const fn velocities<const ROWS: u64>() -> PerPayment {
+    PerPayment { checked: 50, answer: velocity::<ROWS>, ..COPIED }
+}
 
 fn copied(payment: Payment, input: &Input) -> Value {
     let mut message = Vec::new();
@@ -77,6 +48,29 @@ fn totals(payment: Payment, input: &Input) -> Value {
     json!({ "user_id": user.name(), "n": n, "total": total, "sent_us": input.sent_us(payment) })
 }
 
+fn judged(payment: Payment, input: &Input) -> Value {
+    let (user, before) = (payment.user(), payment.ordinal() - 1);
+    let total: u64 = (1..=before).map(|ordinal| user.payment(ordinal).amount()).sum();
+    let usual = total.checked_div(before).unwrap_or(payment.amount());
+    json!({
+        "user_id": user.name(),
+        "id": payment.id,
+        "usual": usual,
+        "flagged": payment.amount() > 2 * usual,
+        "sent_us": input.sent_us(payment),
+    })
+}
+
+/// A card has every fourth payment, if it is in the card's partition. That makes eight cards.
+fn velocity<const ROWS: u64>(payment: Payment, _: &Input) -> Value {
+    let (user, in_range) = (payment.user(), payment.id.saturating_sub(ROWS * 8)..=payment.id);
+    let recent = in_range.rev().step_by(4).map(|id| Payment { id });
+    let amounts: Vec<_> =
+        recent.filter(|other| other.user().partition() == user.partition()).map(Payment::amount).collect();
+    let (n, total, highest) = (amounts.len(), amounts.iter().sum::<u64>(), amounts.iter().max());
+    json!({ "id": payment.id, "user_id": user.name(), "n": n, "total": total, "highest": highest })
+}
+
 fn by_id(row: &Value) -> Option<Payment> {
     Some(Payment { id: row["id"].as_u64()? })
 }
@@ -86,7 +80,7 @@ fn by_count(row: &Value) -> Option<Payment> {
     Some(User::named(row["user_id"].as_str()?)?.payment(n))
 }
 
-impl Workload {
+impl PerPayment {
     /// How many rows the first `payments` give.
     pub fn rows_from(&self, payments: u64) -> u64 {
         (0..payments).filter(|&id| (self.keeps)(Payment { id })).count() as u64
@@ -102,30 +96,23 @@ impl Workload {
     }
 }
 
-pub fn names() -> impl Iterator<Item = &'static str> {
-    ALL.iter().map(|workload| workload.name)
-}
-
-pub fn parser() -> impl TypedValueParser<Value = &'static Workload> {
-    let find = |name: String| ALL.iter().find(|workload| workload.name == name).ok_or("unknown workload");
-    PossibleValuesParser::new(names()).try_map(find)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::workload::{ALL, Answers};
 
     #[test]
     fn a_right_row_passes_and_a_change_to_any_field_does_not() {
         let input = Input::backlog(1_000_000);
         for workload in ALL {
-            let payment = (345_678..).map(|id| Payment { id }).find(|&payment| (workload.keeps)(payment)).unwrap();
-            let row = (workload.answer)(payment, &input);
-            assert_eq!(workload.check(&row, &input).unwrap().id, payment.id);
+            let Answers::PerPayment(answers) = &workload.answers else { continue };
+            let payment = (345_678..).map(|id| Payment { id }).find(|&payment| (answers.keeps)(payment)).unwrap();
+            let row = (answers.answer)(payment, &input);
+            assert_eq!(answers.check(&row, &input).unwrap().id, payment.id);
             for (field, value) in row.as_object().unwrap() {
                 let mut wrong = row.clone();
                 wrong[field] = value.as_u64().map_or(json!("user-00001"), |n| json!(n + 1));
-                assert!(workload.check(&wrong, &input).is_err(), "{}: {wrong}", workload.name);
+                assert!(answers.check(&wrong, &input).is_err(), "{}: {wrong}", workload.name);
             }
         }
     }
@@ -134,6 +121,6 @@ mod tests {
     fn a_row_that_the_filter_should_drop_is_refused() {
         let input = Input::backlog(1000);
         let dropped = (0..1000).map(|id| Payment { id }).find(|payment| payment.amount() % 10 == 0).unwrap();
-        assert!(ENRICH.check(&enriched(dropped, &input), &input).is_err());
+        assert!(ENRICHED.check(&enriched(dropped, &input), &input).is_err());
     }
 }
