@@ -71,6 +71,8 @@ impl Address {
             Error::invalid("no server is named")
                 .with_help("set `url` or `host` for PostgreSQL, or `endpoint` or `table` for Lakebase")
         })?;
+        check_showable("host", &host, &["@", "="])?;
+        parameters.get("dbname").map_or(Ok(()), |database| check_showable("database", database, &["="]))?;
         let mut tls = TlsOptions::take(|name| parameters.remove(name));
         if host.split(',').all(|host| host.starts_with('/')) {
             // As in libpq, a Unix socket is never encrypted.
@@ -85,6 +87,17 @@ impl Address {
         let pairs: String = parameters.iter().map(|(name, value)| format!(" {name}='{}'", quoted(value))).collect();
         let config = format!("{DEFAULTS}{pairs}").parse().map_err(|error| Error::invalid(with_causes(&error)))?;
         Ok(Self { config, tls: Tls::new(tls)?, description })
+    }
+}
+
+/// The host and the database appear in messages, so neither may be a misplaced URL, or have swallowed part of one.
+fn check_showable(option: &str, value: &str, signs: &[&str]) -> Result<()> {
+    let is_socket = value.starts_with('/');
+    match ["://"].iter().chain(signs).find(|sign| !is_socket && value.contains(**sign)) {
+        Some(sign) => Err(Error::invalid(format!("the {option}'s name holds `{sign}`, like a URL or a part of one"))
+            .with_help("put a URL in `url`, as `postgresql://user:password@host:port/database?name=value`")
+            .for_option(option)),
+        None => Ok(()),
     }
 }
 
@@ -190,9 +203,22 @@ mod tests {
             "mysql://u:hunter2@127.0.0.1/db",
             "postgres://u:hunter2@127.0.0.1/db?colour=red",
             "host=127.0.0.1 password='hunter2",
+            "postgres://127.0.0.1/db&password=hunter2",
+            "postgres://127.0.0.1;password=hunter2",
         ] {
             let error = read(&[("url", url)], &|_| None).err().expect(url);
             assert!(!error.to_string().contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_secret_in_the_wrong_option_is_refused_without_being_shown() {
+        let (url, key) = ("postgres://u:hunter2@127.0.0.1/db", "-----BEGIN PRIVATE KEY-----\nhunter2\n");
+        for option in
+            [("host", url), ("host", "u:hunter2@127.0.0.1"), ("database", url), ("sslkey", key), ("sslrootcert", key)]
+        {
+            let error = read(&[("url", "postgres://127.0.0.1"), ("sslcert", key), option], &|_| None).err().unwrap();
+            assert!(error.option() == Some(option.0) && !error.to_string().contains("hunter2"), "{error}");
         }
     }
 }

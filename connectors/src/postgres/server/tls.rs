@@ -96,7 +96,14 @@ fn read_certificates(option: &str, path: &str) -> Result<Vec<CertificateDer<'sta
 }
 
 fn read(option: &str, path: &str) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|cause| unusable(option, path, cause))
+    std::fs::read(path).map_err(|cause| {
+        // A key that was given in place of its path, as PEM or in base64, must not be shown.
+        if path.contains("-----") || path.len() > 255 {
+            return Error::invalid(format!("option `{option}` takes a file's path, not its contents"))
+                .for_option(option);
+        }
+        unusable(option, path, cause)
+    })
 }
 
 fn unusable(option: &str, path: &str, cause: impl std::fmt::Display) -> Error {
