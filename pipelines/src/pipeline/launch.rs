@@ -31,7 +31,7 @@ pub struct RunOptions {
 
 struct Planned {
     dataflow: Dataflow,
-    replay_verdict: Option<String>,
+    replay_verdict: String,
 }
 
 impl Pipeline {
@@ -95,7 +95,7 @@ impl Pipeline {
         };
         dataflow.check().await?;
         let checkpoint = dataflow.storage.as_ref().map(|folder| format!("checkpoint in {}", folder.display()));
-        let notes = [checkpoint.unwrap_or_else(|| NO_CHECKPOINT.to_owned())].into_iter().chain(replay_verdict);
+        let notes = [checkpoint.unwrap_or_else(|| NO_CHECKPOINT.to_owned()), replay_verdict].into_iter();
         Ok(notes.fold(dataflow.explain(), |text, note| format!("{text}\n  {note}")))
     }
 

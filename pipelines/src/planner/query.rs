@@ -75,8 +75,8 @@ impl Query {
         SinkInput { schema: self.stream.schema.clone(), kind }
     }
 
-    /// One sentence on whether a replay ends at the same table. `None` for a sink with no key.
-    pub fn replay_verdict(&self, terms: &SinkTerms) -> Option<String> {
+    /// One sentence on whether a replay ends at the same table.
+    pub fn replay_verdict(&self, terms: &SinkTerms) -> String {
         self.replay.verdict(&self.stream, terms)
     }
 

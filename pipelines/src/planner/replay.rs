@@ -1,4 +1,4 @@
-//! Whether reading the same input again leaves a keyed table as it was.
+//! Whether reading the same input again leaves the target as it was.
 //!
 //! After a crash, a flow goes back to its checkpoint and writes some rows a second time. They may interleave
 //! differently, and the clock has moved on.
@@ -34,6 +34,8 @@ pub struct Replay {
     doubts: Vec<String>,
     /// Each completes "a replay ends at the same table, ...".
     provisos: Vec<String>,
+    /// A group can leave the result, and is then deleted from a keyed table.
+    pub groups_leave: bool,
 }
 
 impl Replay {
@@ -68,11 +70,11 @@ impl Replay {
         }
     }
 
-    pub fn verdict(&self, stream: &Stream, terms: &SinkTerms) -> Option<String> {
-        let key = terms.key.as_ref()?;
+    pub fn verdict(&self, stream: &Stream, terms: &SinkTerms) -> String {
         if terms.delivery == Delivery::ExactlyOnce {
-            return Some("A replay never rewrites the table, because each epoch is committed once.".to_owned());
+            return "A replay writes nothing twice, because each epoch is committed once.".to_owned();
         }
+        let Some(key) = &terms.key else { return "A replay writes some rows twice.".to_owned() };
         let (mut doubts, mut provisos) = (self.doubts.clone(), self.provisos.clone());
         let name = |column: usize| stream.schema.field(column).name();
         let updates = stream.updates.as_ref();
@@ -80,8 +82,17 @@ impl Replay {
             doubts.push(format!("the key holds `{}`, whose passing values depend on the order of rows", name(column)));
         }
         let groups = updates.and_then(|updates| updates.key.as_ref());
-        if !groups.is_some_and(|groups| groups.iter().all(|column| key.contains(column))) {
+        let is_all_key = key.len() == stream.schema.fields().len() && !self.groups_leave;
+        if let Some(version) = terms.version_column.filter(|&version| !stream.habit(version).steady) {
+            // Otherwise the table keeps whichever passing row had the highest.
+            provisos.push(format!("provided that `{}` never falls within a group", name(version)));
+        }
+        if !is_all_key && !groups.is_some_and(|groups| groups.iter().all(|column| key.contains(column))) {
             match terms.version_column {
+                Some(_) if self.groups_leave => {
+                    doubts
+                        .push("several groups may share a key, and a deleted row leaves no version behind".to_owned());
+                }
                 Some(version) => provisos.push(format!("provided that rows of one key differ in `{}`", name(version))),
                 None if updates.is_some() => {
                     doubts.push("several groups may share a key, and the last one written wins".to_owned());
@@ -93,11 +104,11 @@ impl Replay {
                 ),
             }
         }
-        Some(match (&doubts[..], &provisos[..]) {
+        match (&doubts[..], &provisos[..]) {
             ([], []) => "A replay ends at the same table.".to_owned(),
             ([], _) => format!("A replay ends at the same table, {}.", provisos.join(", and ")),
             _ => format!("A replay may end at a different table, because {}.", doubts.join(", and because ")),
-        })
+        }
     }
 }
 

@@ -100,7 +100,8 @@ impl<'a> Lowering<'a> {
     }
 
     /// What becomes of a row that fails a condition of this habit.
-    fn unwanted(&self, stream: &Stream, condition: Habit) -> Result<Unwanted> {
+    fn unwanted(&mut self, stream: &Stream, condition: Habit) -> Result<Unwanted> {
+        self.replay.groups_leave |= stream.updates.is_some();
         match self.deletes {
             _ if stream.updates.is_none() => Ok(Unwanted::Drop),
             Deletes::Nothing => Ok(Unwanted::Drop),
