@@ -35,6 +35,9 @@ impl Settings {
         let pooled = reader.flag("pooled").unwrap_or(false);
         let (location, table) = read_target(options, &mut reader, pooled, environment);
         let commit_table = reader.parsed("commitTable", TableName::parse);
+        if commit_table.is_some() && commit_table == table {
+            reader.fail(Error::invalid("option `commitTable` names the target itself").for_option("commitTable"));
+        }
         let upsert_key = reader.list("upsertkey");
         if upsert_key.as_ref().is_some_and(Vec::is_empty) {
             reader.fail(Error::invalid("option `upsertkey` names no column").for_option("upsertkey"));
@@ -137,6 +140,7 @@ mod tests {
             (("dbtable", "a.b.c"), "is not `schema.table`"),
             (("endpoint", "shop.production"), "cannot go with `url` or `host`"),
             (("table", "c.s.t"), "use `dbtable`"),
+            (("commitTable", "public.t"), "names the target itself"),
             (("sslmode", "yes"), "`verify-full`"),
             (("delivery", "once"), "`exactly_once`"),
         ] {

@@ -24,6 +24,7 @@ struct Plan {
     input: SinkInput,
     keys: Keys,
     delivery: Delivery,
+    table_was_missing: bool,
     /// What `take_over` found, for the writer to go on from.
     last_marker: parking_lot::Mutex<Option<Marker>>,
 }
@@ -35,21 +36,23 @@ impl Sink for PostgresSink {
         let patience = settings.retry_timeout.min(PLANNING_PATIENCE);
         let mut session = Session::new(settings.server.clone(), place(settings), patience, None);
         let checked = session.retrying(|connection| async move {
-            let keys = match table::inspect(&connection, &settings.table).await? {
-                Some(table) => Layout::fit(settings, input, &table)?.keys,
+            let found = table::inspect(&connection, &settings.table).await?;
+            let (keys, warnings) = match &found {
+                Some(table) => Layout::fit(settings, input, table).map(|layout| (layout.keys, layout.warnings))?,
                 None => {
                     table::check_creatable(&connection, &settings.table).await?;
-                    Keys::for_new_table(settings, input)?
+                    (Keys::for_new_table(settings, input)?, Vec::new())
                 }
             };
             let delivery = choose_delivery(settings, input, &keys)?;
             if delivery == Delivery::ExactlyOnce {
                 CommitRow::check(&connection, &settings.commit_table).await?;
             }
-            Ok((keys, delivery))
+            warnings.iter().for_each(|warning| warn(settings, warning));
+            let (settings, input, table_was_missing) = (self.0.clone(), input.clone(), found.is_none());
+            Ok(Plan { settings, input, keys, delivery, table_was_missing, last_marker: None.into() })
         });
-        let (keys, delivery) = checked.await?;
-        Ok(Box::new(Plan { settings: self.0.clone(), input: input.clone(), keys, delivery, last_marker: None.into() }))
+        Ok(Box::new(checked.await?))
     }
 }
 
@@ -68,6 +71,10 @@ fn choose_delivery(settings: &Settings, input: &SinkInput, keys: &Keys) -> Resul
 
 fn place(settings: &Settings) -> String {
     format!("table {} {}", settings.table, settings.server.describe())
+}
+
+fn warn(settings: &Settings, warning: &str) {
+    tracing::warn!("{}: {warning}", place(settings));
 }
 
 impl Plan {
@@ -96,7 +103,12 @@ impl Plan {
 #[async_trait]
 impl SinkPlan for Plan {
     fn describe(&self) -> String {
-        format!("postgresql {}", place(&self.settings))
+        let names = self.keys.key.iter().flatten().map(|&column| self.input.schema.field(column).name().as_str());
+        let manner = match names.collect::<Vec<_>>().join(", ") {
+            key if key.is_empty() => "inserting".to_owned(),
+            key => format!("upserting on ({key})"),
+        };
+        format!("postgresql {}, {manner}", place(&self.settings))
     }
 
     fn terms(&self) -> SinkTerms {
@@ -121,8 +133,16 @@ impl SinkPlan for Plan {
 
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Writer>>> {
         let settings = &self.settings;
-        let layout = self.lay_out(&mut self.session(flow), None).await?;
-        let encoder = Arc::new(Encoder::new(&settings.table, layout, &self.input.schema)?);
+        let (mut session, label) = (self.session(flow), &table::label(flow.id, &settings.table));
+        session.retrying(|connection| async move { connection.wait_out_statements(label).await }).await?;
+        let layout = self.lay_out(&mut session, None).await?;
+        if self.table_was_missing && flow.is_resumed && self.input.kind != RowKind::DeadLetters {
+            warn(
+                settings,
+                "it is new, so it lacks the rows from before the checkpoint; `--full-refresh` writes them again",
+            );
+        }
+        let encoder = Arc::new(Encoder::new(&settings.table, layout, &self.input.schema, label)?);
         if self.delivery == Delivery::ExactlyOnce {
             let store = ExactlyOnce::new(self.session(flow), CommitRow::new(settings, flow), *self.last_marker.lock());
             return Ok(vec![TableWriter::boxed(store, encoder, settings)]);

@@ -86,3 +86,49 @@ async fn a_server_that_is_not_there_is_reported_with_its_address() {
     assert!(error.message().contains(&format!("127.0.0.1:{port}")), "{error}");
     assert_fails(job.check(job.sink().database("nowhere")).await, r#"database "nowhere" does not exist"#);
 }
+
+#[tokio::test]
+async fn updates_do_not_get_a_new_table_with_no_key() {
+    let mut job = Job::new(NUMBERS, "").await;
+    job.push_ids(0..3);
+    for (query, expected) in [
+        ("SELECT id + 1 AS id, count(*) AS n FROM input GROUP BY input.id", "not all selected as they are"),
+        ("SELECT count(*) AS n FROM input GROUP BY id", "not all selected as they are"),
+        ("SELECT 1 AS id, count(*) AS n FROM input", "has no GROUP BY"),
+    ] {
+        job = job.query(query);
+        assert_fails(job.check(job.sink()).await, expected);
+    }
+    job.drain(job.sink().upsert_key(["id"])).await;
+    assert_eq!(job.table().await, ["1|3"]);
+}
+
+#[tokio::test]
+async fn no_table_is_created_beside_one_that_differs_only_in_letter_case() {
+    let job = Job::new(NUMBERS, "CREATE TABLE Totals (id bigint, n bigint); CREATE SCHEMA Shop").await;
+    for (name, meant) in [("Totals", "public.totals"), ("PUBLIC.totals", "public.totals"), ("Shop.t", "shop.t")] {
+        assert_fails(job.check(job.sink().table(name)).await, &format!("did you mean `{meant}`?"));
+    }
+    job.check(job.sink().table("shop.Totals")).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_plan_names_the_key_and_says_what_a_replay_does() {
+    let mut job = Job::new(NUMBERS, "").await;
+    let keyed = job.sink().upsert_key(["id"]);
+    let versioned = keyed.clone().version_column("v");
+    for (query, sink, expected) in [
+        ("SELECT * FROM input", job.sink(), "inserting, exactly once"),
+        ("SELECT * FROM input", job.sink(), "writes nothing twice"),
+        ("SELECT * FROM input", job.sink().delivery(Delivery::AtLeastOnce), "writes some rows twice"),
+        ("SELECT id, n, count(*) AS c FROM input GROUP BY id, n", job.sink(), "upserting on (id, n), at least once"),
+        ("SELECT id FROM input", keyed, "ends at the same table."),
+        ("SELECT id, n AS v FROM input", versioned.clone(), "table, provided that rows of one key differ in `v`."),
+        ("SELECT id, sum(n) AS v FROM input GROUP BY id", versioned.clone(), "provided that `v` never falls"),
+        ("SELECT id, n AS v FROM input GROUP BY id, n HAVING count(*) < 3", versioned, "leaves no version behind"),
+    ] {
+        job = job.query(query);
+        let plan = job.check(sink).await.unwrap();
+        assert!(plan.contains(expected), "expected `{expected}` in: {plan}");
+    }
+}

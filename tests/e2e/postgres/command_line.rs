@@ -70,23 +70,46 @@ async fn kills_at_random_moments_leave_totals_exact_and_each_appended_row_once()
 }
 
 #[tokio::test]
-async fn the_example_file_keeps_totals_up_to_date() {
+async fn large_integers_keep_every_digit_from_kafka_to_a_table() {
     let (kafka, job) = (kafka().await, Job::new(NUMBERS, "").await);
-    let topic = kafka.topic(2).await;
+    let (topic, numbers) = (kafka.topic(2).await, [i64::MIN, 9007199254740992, 9007199254740993, i64::MAX]);
+    kafka.produce(&topic, numbers.map(|n| Record::from(json!({"id": n, "amount": n, "sent_us": n})))).await;
+    let file = EXAMPLE.replace("SELECT user_id", "SELECT id AS user_id").replace("BY user_id", "BY id");
     let variables = [("BROKERS", kafka.brokers()), ("IN", &topic), ("OUT", "t"), ("DATABASE_URL", &job.database.url())];
-    let mut process = Process::spawn(swiftwater(&job.storage, "run", EXAMPLE).envs(variables));
-    kafka.produce(&topic, payments(0..200)).await;
-    job.wait_for("SELECT count(*), sum(n), sum(total) FROM t", "50|200|19900").await;
-    assert!(process.stop(Signal::SIGTERM).await.success(), "{}", process.output());
+    Process::run(swiftwater(&job.storage, "run", &file).arg("--available-now").envs(variables)).await;
+    assert_eq!(job.table().await, numbers.map(|n| format!("{n}|1|{n}|{n}")));
+}
+
+/// A pipeline from the rate source `ticks` into a sink of these options.
+fn ticks_into(sql: &str, sink: &str) -> String {
+    format!(
+        "name = 'p'\n[sources.ticks]\nformat = 'rate'\nrowsPerSecond = 100\n\
+         [flows.f]\ntarget = 'out'\nsql = '{sql}'\n[sinks.out]\nformat = 'postgresql'\n{sink}"
+    )
+}
+
+#[tokio::test]
+async fn a_table_that_will_not_hold_what_the_query_says_gets_a_warning() {
+    let job = Job::new(NUMBERS, "CREATE TABLE t (id bigint, n bigint GENERATED ALWAYS AS (id) STORED)").await;
+    let sink = format!("url = '{}'\ndbtable = 't'\ncheckpointLocation = 'checkpoints'", job.database.url());
+    let file = ticks_into("SELECT value AS id, count(*) AS n FROM ticks GROUP BY value", &sink);
+    let mut check = Process::spawn(&mut swiftwater(&job.storage, "check", &file));
+    check.wait_for_output("the table computes `n` itself").await;
+    check.wait_for_output("each update of a group is inserted as a new row").await;
+
+    for is_resumed in [false, true] {
+        job.database.execute("DROP TABLE t").await;
+        let mut run = Process::spawn(&mut swiftwater(&job.storage, "run", &file));
+        job.wait_for("SELECT count(*) > 0 FROM t", "t").await;
+        run.wait_for_output("f: started").await;
+        assert!(run.stop(Signal::SIGTERM).await.success(), "{}", run.output());
+        assert_eq!(run.stderr().contains("lacks the rows from before the checkpoint"), is_resumed);
+    }
 }
 
 /// Runs a rate source into a sink of these options until a row of `role` is in `t`. Returns all that was logged.
 async fn write_as(workspace: &Workspace, role: &str, sink: &str, variables: &[(&str, &str)]) -> String {
-    let file = format!(
-        "name = 'p'\n[sources.ticks]\nformat = 'rate'\nrowsPerSecond = 100\n\
-         [flows.f]\ntarget = 'out'\nsql = 'SELECT value AS id FROM ticks'\n[sinks.out]\nformat = 'postgresql'\n{sink}"
-    );
-    let job = &workspace.job;
+    let (job, file) = (&workspace.job, ticks_into("SELECT value AS id FROM ticks", sink));
     job.database.execute("TRUNCATE t").await;
     let mut process =
         Process::spawn(swiftwater(&job.storage, "run", &file).envs(variables.to_vec()).env("RUST_LOG", "trace"));
@@ -102,7 +125,9 @@ async fn logins_come_from_variables_or_a_profile_and_no_log_shows_them() {
     let (password, database) = (workspace.state.lock().password.clone(), workspace.job.database.name());
     let profile = format!("[robot]\nhost = {host}\nclient_id = {CLIENT_ID}\nclient_secret = {CLIENT_SECRET}\n");
     workspace.job.storage.write(".databrickscfg", profile);
-    let lakebase = format!("table = 'my-shop.public.t'\nport = {port}\nsslrootcert = '{}'", roots.display());
+    let server = format!("port = {port}\nsslrootcert = '{}'", roots.display());
+    let by_catalog = format!("table = 'my-shop.public.t'\n{server}");
+    let by_endpoint = format!("endpoint = 'shop.production'\ndatabase = '{database}'\ndbtable = 't'\n{server}");
     let libpq = [
         ("PGHOST", "localhost"),
         ("PGPORT", &port),
@@ -112,8 +137,8 @@ async fn logins_come_from_variables_or_a_profile_and_no_log_shows_them() {
     ];
 
     let logs = [
-        write_as(&workspace, PERSON, &lakebase, &[("DATABRICKS_HOST", &host), ("DATABRICKS_TOKEN", TOKEN)]).await,
-        write_as(&workspace, CLIENT_ID, &lakebase, &[("DATABRICKS_CONFIG_PROFILE", "robot")]).await,
+        write_as(&workspace, PERSON, &by_endpoint, &[("DATABRICKS_HOST", &host), ("DATABRICKS_TOKEN", TOKEN)]).await,
+        write_as(&workspace, CLIENT_ID, &by_catalog, &[("DATABRICKS_CONFIG_PROFILE", "robot")]).await,
         write_as(&workspace, PERSON, "dbtable = 't'", &libpq).await,
     ];
     for secret in [TOKEN, CLIENT_SECRET, &password, "dummy-access"] {

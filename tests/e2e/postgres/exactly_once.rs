@@ -50,6 +50,25 @@ async fn a_connection_lost_at_any_step_leaves_each_row_once() {
 }
 
 #[tokio::test]
+async fn an_epoch_too_large_to_keep_stops_with_its_connection_and_a_restart_loses_nothing() {
+    let setup = "CREATE TABLE t (id bigint, filler text);
+        CREATE FUNCTION shrink() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN new.filler = NULL; RETURN new; END';
+        CREATE TRIGGER shrink BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION shrink();
+        CREATE SEQUENCE stored; ALTER TABLE t ADD place bigint DEFAULT nextval('stored')";
+    let job = job().await.query("SELECT id, repeat('x', n) AS filler FROM input");
+    job.database.execute(setup).await;
+    let proxy = Proxy::start(postgres().await.port());
+    let running = job.start(job.sink().port(proxy.port()).batch_size(1)).await;
+    (0..33).for_each(|id| job.push_pairs([(id, 4 << 20)]));
+    job.wait_for("SELECT last_value FROM stored", "33").await;
+    proxy.cut();
+    assert_fails(running.process_all_available().await, "too large to keep");
+    job.assert_each_id_once(0).await;
+    job.drain(job.sink().batch_size(1)).await;
+    job.assert_each_id_once(33).await;
+}
+
+#[tokio::test]
 async fn a_run_that_dies_between_the_commit_and_its_checkpoint_repeats_nothing() {
     let (job, proxy) = (job().await, Proxy::start(postgres().await.port()));
     for (round, step) in (0..).zip(["COMMIT\0", "committed_at"]) {
@@ -117,4 +136,16 @@ async fn a_dropped_table_is_not_quietly_continued() {
     job.drain(job.sink()).await;
     job.database.execute("DROP TABLE t").await;
     assert_fails(job.try_drain(job.sink()).await, "restored or replaced");
+}
+
+#[tokio::test]
+async fn a_renamed_pipeline_goes_on_from_its_checkpoint() {
+    let mut job = job().await;
+    for (round, name) in (0..).zip(["old", "new", "old"]) {
+        job.name = name;
+        job.push_ids(round..round + 1);
+        job.drain(job.sink()).await;
+        assert_eq!(job.value("SELECT pipeline FROM swiftwater_commits").await, name);
+    }
+    job.assert_each_id_once(3).await;
 }

@@ -93,6 +93,27 @@ async fn the_flow_fails_when_retries_run_out_and_a_restart_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_write_that_outlives_its_run_cannot_replace_the_next_runs_rows() {
+    let setup = "CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN new; END';
+        CREATE TRIGGER gate BEFORE INSERT ON t FOR EACH ROW WHEN (new.n = 1) EXECUTE FUNCTION gate()";
+    let (job, proxy) = (Job::new(NUMBERS, &format!("{KEYED}; {setup}")).await, Proxy::start(postgres().await.port()));
+    let gate = job.database.client().await;
+    gate.batch_execute("BEGIN; SELECT pg_advisory_xact_lock(1)").await.unwrap();
+    let running = job.start(job.sink().port(proxy.port()).retry_timeout(Duration::ZERO)).await;
+    job.push_pairs([(1, 1)]);
+    wait_for_connections(&job, "wait_event_type = 'Lock'", 1).await;
+    proxy.cut();
+    running.await_termination().await.unwrap_err();
+
+    job.push_pairs([(1, 2)]);
+    job.drain(job.sink().batch_interval(Duration::from_hours(1))).await;
+    gate.batch_execute("COMMIT").await.unwrap();
+    wait_for_connections(&job, "true", 0).await;
+    assert_eq!(job.table().await, ["1|2"]);
+}
+
+#[tokio::test]
 async fn the_victim_of_a_deadlock_tries_again() {
     for delivery in DELIVERIES {
         let job = Job::new(NUMBERS, &format!("{KEYED}; INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)")).await;

@@ -1,5 +1,6 @@
 //! Finding a Lakebase database and logging in to it.
 
+use swiftwater_tests::Proxy;
 use wiremock::ResponseTemplate;
 
 use super::workspace::{CLIENT_ID, CLIENT_SECRET, CREDENTIALS, PERSON, TOKEN, Workspace};
@@ -26,6 +27,22 @@ async fn every_way_of_naming_a_table_and_of_logging_in_reaches_it() {
         assert_eq!(job.value(&format!("SELECT writer FROM t WHERE id = {id}")).await, role);
     }
     assert_eq!(workspace.calls_to(CREDENTIALS).await, 5, "one credential serves all of a sink's connections");
+}
+
+#[tokio::test]
+async fn to_table_writes_through_the_catalog_and_names_the_host_in_the_handshake() -> Result<()> {
+    let workspace = Workspace::start().await;
+    let (job, proxy) = (&workspace.job, Proxy::start(workspace.server.port()));
+    // Under TLS, only the server name indication shows the host's name to the network.
+    proxy.lose_reply_to(b"localhost");
+    job.push_pairs([(1, 1), (1, 2)]);
+    let mut pipeline = Pipeline::new("p").storage(job.storage.path());
+    let stream = pipeline.read_stream(job.source.clone())?;
+    stream.to_table_with(&mut pipeline, "my-shop.public.t", |sink| workspace.as_person(sink).port(proxy.port()))?;
+    pipeline.start_with(DRAIN).await?.await_termination().await?;
+    assert_eq!(job.table().await, [format!("1|2|{PERSON}")]);
+    assert!(!proxy.is_armed());
+    Ok(())
 }
 
 #[tokio::test]

@@ -59,6 +59,15 @@ async fn an_older_version_never_replaces_a_newer_one() {
 }
 
 #[tokio::test]
+async fn an_older_delete_never_removes_a_newer_row() {
+    let job = Job::new(NUMBERS, &format!("{KEYED}; INSERT INTO t VALUES (1, 5), (2, 5), (3, 5), (4, NULL)")).await;
+    let job = job.query("SELECT id, max(n) AS n FROM input GROUP BY id HAVING count(*) > 1");
+    job.push([(1, Some(4)), (2, Some(5)), (3, None), (4, Some(0))].map(|(id, n)| json!({"id": id, "n": n})));
+    job.drain(job.sink().version_column("n")).await;
+    assert_eq!(job.table().await, ["1|5"]);
+}
+
+#[tokio::test]
 async fn an_aggregate_into_a_missing_table_is_keyed_by_its_groups() {
     let job =
         Job::new(NUMBERS, "").await.query("SELECT count(*) AS rows, id, n % 2 AS odd FROM input GROUP BY id, n % 2");

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-use bytes::BytesMut;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 
 use super::failure::{Attempt, Failure, Remedy, is_tls_refusal};
+use super::statement::{Encoded, Outcome, Statement, StatementCall};
 use super::tls::Tls;
 
 /// A pooler cannot pass on a login's `application_name`. It has to `SET` it, and the setting's source shows that.
@@ -23,25 +23,6 @@ const GREETING: &str = "
     SELECT (SELECT source = 'client' AND setting = $1 FROM pg_settings WHERE name = 'application_name'),
            (SELECT source <> 'client' AND setting = 'off' FROM pg_settings WHERE name = 'synchronous_commit'),
            pg_backend_pid(), (SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid())";
-
-/// SQL whose parameters are all arrays.
-pub struct Statement {
-    pub sql: String,
-    pub types: Vec<Type>,
-}
-
-/// A statement and its parameters, in their binary form.
-#[derive(Clone)]
-pub struct StatementCall {
-    pub statement: Arc<Statement>,
-    pub parameters: Arc<[Vec<u8>]>,
-}
-
-pub enum Outcome {
-    Stored,
-    /// With the server's reason.
-    Refused(String),
-}
 
 /// The server process of a direct connection.
 #[derive(Clone, Copy)]
@@ -155,10 +136,25 @@ impl Connection {
     /// Ends the server process of a connection that we gave up on. Its last write might otherwise arrive late, and
     /// replace newer rows.
     pub(super) async fn wait_out(&self, Backend { pid, started }: Backend) -> Attempt<()> {
-        let end = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = $1 AND backend_start = $2";
+        self.end_processes("pid = $1 AND backend_start = $2", &[(&pid, Type::INT4), (&started, Type::TIMESTAMPTZ)])
+            .await
+    }
+
+    /// The same for a run that has died. The server goes on with a statement that waits for a lock, and commits it,
+    /// long after its client is gone.
+    pub async fn wait_out_statements(&self, label: &str) -> Attempt<()> {
+        self.end_processes("datname = current_database() AND starts_with(query, $1)", &[(&label, Type::TEXT)]).await
+    }
+
+    async fn end_processes(&self, condition: &str, parameters: &[(&(dyn ToSql + Sync), Type)]) -> Attempt<()> {
+        // Behind a pooler a process may be serving someone else by now, and no write commits by itself.
+        if self.is_pooled() {
+            return Ok(());
+        }
+        let end = &format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {condition}");
         let ended = async {
             loop {
-                match self.client.query_typed(end, &[(&pid, Type::INT4), (&started, Type::TIMESTAMPTZ)]).await {
+                match self.client.query_typed(end, parameters).await {
                     Ok(found) if found.is_empty() => return Ok(()),
                     Ok(_) => sleep(Duration::from_millis(10)).await,
                     // Where the function is withheld, the server's own timeouts have to do.
@@ -194,26 +190,4 @@ async fn log_in(config: &Config, tls: &Tls) -> Result<(Client, oneshot::Sender<(
     // The client's next call learns of any failure.
     tokio::spawn(async { drop(futures::future::select(socket, Box::pin(time_to_say_goodbye)).await) });
     Ok((client, hang_up))
-}
-
-struct Encoded<'a>(&'a [u8]);
-
-/// The client library logs parameters, and rows do not belong in a log.
-impl std::fmt::Debug for Encoded<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} bytes", self.0.len())
-    }
-}
-
-impl ToSql for Encoded<'_> {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn std::error::Error + Sync + Send>> {
-        out.extend_from_slice(self.0);
-        Ok(IsNull::No)
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-
-    to_sql_checked!();
 }

@@ -4,15 +4,17 @@ mod address;
 mod connection;
 mod failure;
 mod session;
+mod statement;
 mod tls;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use address::{Address, base_config};
-pub use connection::{Connection, Outcome, Statement, StatementCall};
+pub use connection::Connection;
 pub use failure::{Attempt, Failure, Remedy};
 pub use session::Session;
+pub use statement::{Outcome, Statement, StatementCall};
 pub use tls::{Tls, TlsOptions};
 
 use super::databricks::Database;

@@ -110,8 +110,7 @@ impl Session {
 
 async fn reconnect(server: &Server, abandoned: &mut Option<Backend>) -> Attempt<Arc<Connection>> {
     let connection = server.connect().await?;
-    // Behind a pooler that process may be serving someone else by now.
-    if let Some(backend) = abandoned.filter(|_| !connection.is_pooled()) {
+    if let Some(backend) = *abandoned {
         connection.wait_out(backend).await?;
     }
     *abandoned = None;

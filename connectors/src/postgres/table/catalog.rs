@@ -2,7 +2,7 @@
 
 use swiftwater_engine::{Error, Result};
 use tokio_postgres::Row;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{ToSql, Type};
 
 use super::names::{TableName, quote};
 use super::types::BaseType;
@@ -39,6 +39,15 @@ const COLUMNS: &str = "
 const MAY_CREATE: &str = "
     SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1),
                     has_database_privilege(current_database(), 'CREATE'))";
+
+/// What `$1.$2` would name if the letter case of its table or its schema did not count.
+const NAMESAKES: &str = "
+    SELECT nspname || '.' || relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE (lower(nspname), lower(relname)) = (lower($1), lower($2)) AND (nspname, relname) <> ($1, $2)
+      AND relkind IN ('r', 'p')
+    UNION ALL
+    SELECT nspname || '.' || $2 FROM pg_namespace
+    WHERE lower(nspname) = lower($1) AND NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)";
 
 pub struct Table {
     pub columns: Vec<Column>,
@@ -92,6 +101,13 @@ fn column(row: &Row) -> Result<Column, tokio_postgres::Error> {
 }
 
 pub async fn check_creatable(connection: &Connection, name: &TableName) -> Attempt<()> {
+    // `CREATE TABLE Totals` makes `totals`. Its owner would not look for the rows in a second table.
+    let parts: [(&(dyn ToSql + Sync), _); _] = [(&name.schema, Type::NAME), (&name.name, Type::NAME)];
+    if let Some(row) = connection.query(NAMESAKES, &parts).await?.first() {
+        let namesake: &str = row.try_get(0)?;
+        let error = Error::invalid(format!("{name} does not exist, and the letter case of a name counts"));
+        return Err(error.with_help(format!("did you mean `{namesake}`? If not, create the table yourself")).into());
+    }
     for row in connection.query(MAY_CREATE, &[(&name.schema, Type::TEXT)]).await? {
         if !row.try_get::<_, bool>(0)? {
             let error = Error::external(format!("{name} does not exist, and this role may not create it"));

@@ -33,11 +33,11 @@ impl Keys {
             true => check_new_column(field.name()).err(),
             false => Some(Error::invalid(format!("the stream has two columns named `{}`", field.name()))),
         }))?;
-        let groups = match &input.kind {
-            RowKind::Updates { key } => key.clone().filter(|key| !key.is_empty()),
-            RowKind::Appends | RowKind::DeadLetters => None,
+        let key = match (given_key(settings, &input.schema)?, &input.kind) {
+            (None, RowKind::Updates { key }) => Some(key_of_groups(key.as_deref())?),
+            (given, _) => given,
         };
-        Self::new(settings, &input.schema, given_key(settings, &input.schema)?.or(groups))
+        Self::new(settings, &input.schema, key)
     }
 
     /// `source_of` finds the stream's column that fills a column of the table.
@@ -102,6 +102,22 @@ impl Keys {
 
 fn as_set(columns: &[usize]) -> BTreeSet<usize> {
     columns.iter().copied().collect()
+}
+
+/// A table with no key would take every update as a new row, which must be a choice and not an accident.
+fn key_of_groups(groups: Option<&[usize]>) -> Result<Vec<usize>> {
+    let (cause, remedy) = match groups {
+        Some([]) => {
+            ("the aggregate has no GROUP BY", "select a constant, such as `1 AS id`, and name it in `upsertkey`")
+        }
+        Some(groups) => return Ok(groups.to_vec()),
+        None => (
+            "the aggregate's grouping columns are not all selected as they are, or a group makes several rows",
+            "name the columns that tell the rows apart in `upsertkey`",
+        ),
+    };
+    Err(Error::invalid(format!("the new table needs a key, and none can be inferred: {cause}"))
+        .with_help(format!("{remedy}; or, to keep every update as a row, create the table with no primary key")))
 }
 
 fn given_key(settings: &Settings, schema: &Schema) -> Result<Option<Vec<usize>>> {

@@ -1,7 +1,7 @@
 //! Fits a stream's columns to a table's, and finds before any row moves whatever would fail for all of them.
 
 use arrow::datatypes::Field;
-use swiftwater_engine::{Error, Result, SinkInput};
+use swiftwater_engine::{Error, Result, RowKind, SinkInput};
 
 use super::catalog::{Column, Table};
 use super::keys::Keys;
@@ -14,6 +14,8 @@ pub struct Layout {
     /// The columns that are written, in the stream's order.
     pub columns: Vec<Mapping>,
     pub keys: Keys,
+    /// Ways in which the table will not hold what the query seems to say.
+    pub warnings: Vec<String>,
 }
 
 /// One column of the stream, on its way into one of the table.
@@ -29,13 +31,16 @@ pub struct Mapping {
 impl Layout {
     pub fn fit(settings: &Settings, input: &SinkInput, table: &Table) -> Result<Self> {
         let (mut filled, mut columns, mut errors) = (Vec::<(&Column, usize)>::new(), Vec::new(), Vec::new());
+        let mut warnings = Vec::new();
         for (source, field) in input.schema.fields().iter().enumerate() {
             let mapped = target_of(field, table).and_then(|column| {
                 if filled.iter().any(|(other, _)| other.name == column.name) {
                     return Err(Error::invalid(format!("the stream has two columns for `{}`", column.name)));
                 }
-                // The table computes a generated column itself, and refuses a value for it.
-                if !column.generated {
+                if column.generated {
+                    warnings
+                        .push(format!("the table computes `{}` itself, so the stream's value is dropped", column.name));
+                } else {
                     filled.push((column, source));
                     columns.push(Mapping::new(source, field, column)?);
                 }
@@ -64,14 +69,27 @@ impl Layout {
                 Error::external("this role may not upsert").with_help("grant it SELECT and UPDATE on the table")
             );
         }
-        Ok(Self { columns, keys })
+        if keys.key.is_none() && matches!(input.kind, RowKind::Updates { .. }) {
+            warnings
+                .push("the stream fills no primary key, so each update of a group is inserted as a new row".to_owned());
+        }
+        Ok(Self { columns, keys, warnings })
     }
 
     pub fn key_columns(&self) -> impl Iterator<Item = &Mapping> {
         self.keys.key.iter().flatten().filter_map(|&source| self.column(source))
     }
 
-    pub(super) fn column(&self, source: usize) -> Option<&Mapping> {
+    /// What is sent of a deleted row.
+    pub fn delete_columns(&self) -> impl Iterator<Item = &Mapping> {
+        self.key_columns().chain(self.version_column())
+    }
+
+    pub(super) fn version_column(&self) -> Option<&Mapping> {
+        self.column(self.keys.version?)
+    }
+
+    fn column(&self, source: usize) -> Option<&Mapping> {
         self.columns.iter().find(|column| column.source == source)
     }
 }

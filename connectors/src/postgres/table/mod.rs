@@ -11,5 +11,5 @@ pub use catalog::{check_creatable, ensure, inspect};
 pub use keys::Keys;
 pub use layout::Layout;
 pub use names::TableName;
-pub use sql::{definition, delete_and_insert, insert};
+pub use sql::{definition, delete_and_insert, insert, label};
 pub use types::{Kind, Wire};

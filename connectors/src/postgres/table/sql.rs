@@ -1,6 +1,7 @@
 //! The statements. Each column is one array parameter, so the SQL is the same for any number of rows.
 
 use arrow::datatypes::Schema;
+use uuid::Uuid;
 
 use super::keys::Keys;
 use super::layout::{Layout, Mapping};
@@ -19,22 +20,30 @@ pub fn definition(schema: &Schema, keys: &Keys) -> String {
     sql
 }
 
+/// The comment that starts each of a flow's writes, by which a later run finds them in `pg_stat_activity`.
+pub fn label(flow_id: Uuid, table: &TableName) -> String {
+    format!("/* swiftwater flow {flow_id} into {table} */ ")
+}
+
 /// Inserts rows, or upserts them if the table has a key.
 pub fn insert(table: &TableName, layout: &Layout) -> Statement {
     Statement { sql: insert_sql(table, layout, ""), types: array_types(layout.columns.iter()) }
 }
 
-/// Deletes keys and then upserts rows, in one statement. The keys' parameters follow the rows'.
+/// Deletes keys and then upserts rows, in one statement. The deletes' parameters follow the rows'.
 pub fn delete_and_insert(table: &TableName, layout: &Layout) -> Statement {
-    let keys = unnest(layout.key_columns(), layout.columns.len());
-    let equal = |key: &Mapping| format!("stored.{} = gone.c{}::{}", key.quoted_name, key.source, key.cast_as_stored);
-    let matches = layout.key_columns().map(equal).collect::<Vec<_>>().join(" AND ");
+    let keys = unnest(layout.delete_columns(), layout.columns.len());
+    let compare = |column: &Mapping, operator: &str| {
+        format!("stored.{} {operator} gone.c{}::{}", column.quoted_name, column.source, column.cast_as_stored)
+    };
+    let not_newer = layout.version_column().map(|version| format!("({}) IS NOT TRUE", compare(version, ">")));
+    let matches = layout.key_columns().map(|key| compare(key, "=")).chain(not_newer).collect::<Vec<_>>().join(" AND ");
     // Postgres runs the parts of a statement in no set order, unless one needs the other's result.
     let insert = insert_sql(table, layout, " WHERE (SELECT count(*) FROM deleted) >= 0");
     let delete = format!("DELETE FROM {} AS stored USING ({keys}) AS gone WHERE {matches}", table.quoted());
     Statement {
         sql: format!("WITH deleted AS ({delete} RETURNING 1) {insert}"),
-        types: array_types(layout.columns.iter().chain(layout.key_columns())),
+        types: array_types(layout.columns.iter().chain(layout.delete_columns())),
     }
 }
 
@@ -60,7 +69,7 @@ fn on_conflict(layout: &Layout) -> String {
         return format!(" ON CONFLICT ({target}) DO NOTHING");
     }
     let mut sql = format!(" ON CONFLICT ({target}) DO UPDATE SET {assignments}");
-    if let Some(version) = layout.keys.version.and_then(|source| layout.column(source)) {
+    if let Some(version) = layout.version_column() {
         sql += &format!(" WHERE stored.{0} IS NULL OR excluded.{0} >= stored.{0}", version.quoted_name);
     }
     sql

@@ -22,6 +22,7 @@ pub struct CommitRow {
     flow: String,
     target: String,
     owner: String,
+    flow_id: String,
 }
 
 impl CommitRow {
@@ -32,6 +33,7 @@ impl CommitRow {
             flow: flow.flow.clone(),
             target: settings.table.to_string(),
             owner: flow.run_id.to_string(),
+            flow_id: flow.id.to_string(),
         }
     }
 
@@ -68,10 +70,21 @@ impl CommitRow {
             self.table.quoted()
         );
         connection.begin().await?;
+        self.follow_renaming(connection).await?;
         let marker = self.query(connection, &claim, &[]).await?.as_ref().map(marker).transpose()?.flatten();
         let accepted = accept(marker);
         connection.end(if accepted.is_ok() { "COMMIT" } else { "ROLLBACK" }).await?;
         Ok(accepted.map(|()| marker)?)
+    }
+
+    /// A checkpoint keeps its row when its pipeline gets a new name, which renaming the file is enough to do.
+    async fn follow_renaming(&self, connection: &Connection) -> Attempt<()> {
+        let sql = format!(
+            "UPDATE {0} SET pipeline = $1, flow = $2 WHERE target = $3 AND flow_id = $5::uuid \
+             AND NOT EXISTS (SELECT FROM {0} WHERE {THIS_ROW})",
+            self.table.quoted()
+        );
+        self.query(connection, &sql, &[(&self.flow_id, Type::TEXT)]).await.map(drop)
     }
 
     /// The committed marker, once no transaction can still change it. Fails if this run has been fenced.

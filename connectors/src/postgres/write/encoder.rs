@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{UInt32Array, make_comparator};
+use arrow::array::{Array, UInt32Array, make_comparator};
 use arrow::compute::{SortOptions, take};
 use arrow::datatypes::Schema;
 use arrow::row::{RowConverter, SortField};
@@ -20,11 +20,12 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(name: &TableName, layout: Layout, schema: &Schema) -> Result<Self> {
+    pub fn new(name: &TableName, layout: Layout, schema: &Schema, label: &str) -> Result<Self> {
+        let labelled = |Statement { sql, types }| Arc::new(Statement { sql: format!("{label}{sql}"), types });
         Ok(Self {
             key_converter: key_converter(&layout.keys, schema)?,
-            insert: Arc::new(table::insert(name, &layout)),
-            delete_and_insert: Arc::new(table::delete_and_insert(name, &layout)),
+            insert: labelled(table::insert(name, &layout)),
+            delete_and_insert: labelled(table::delete_and_insert(name, &layout)),
             layout,
         })
     }
@@ -36,7 +37,7 @@ impl Encoder {
         let mut columns: Vec<_> = self.layout.columns.iter().map(|column| (column, &written)).collect();
         let mut statement = &self.insert;
         if !deleted.is_empty() {
-            columns.extend(self.layout.key_columns().map(|column| (column, &deleted)));
+            columns.extend(self.layout.delete_columns().map(|column| (column, &deleted)));
             statement = &self.delete_and_insert;
         }
         let parameters = columns.into_iter().map(|(column, rows)| {
@@ -72,17 +73,27 @@ impl Changes {
         sorted.sort_unstable();
         let versions = keys.version.map(|index| batch.rows.column(index));
         let by_version = versions.map(|column| make_comparator(column, column, SortOptions::default())).transpose()?;
+        let unversioned = versions.and_then(|column| column.logical_nulls());
+        let is_older =
+            |a: u32, b: u32| by_version.as_ref().is_some_and(|compare| compare(a as usize, b as usize).is_lt());
+        // A delete may hold nothing but its key, and then removes any version.
+        let removes_any = |delete: u32| unversioned.as_ref().is_some_and(|nulls| nulls.is_null(delete as usize));
+        let removes = |delete: u32, row: u32| removes_any(delete) || !is_older(delete, row);
 
         let mut changes = Self::default();
         for of_one_key in sorted.chunk_by(|a, b| a.0 == b.0) {
-            let last_delete = of_one_key.iter().rposition(|&(_, row)| batch.tags[row as usize].deleted);
-            changes.deleted.extend(last_delete.map(|place| of_one_key[place].1));
-            let mut since = of_one_key[last_delete.map_or(0, |place| place + 1)..].iter().map(|&(_, row)| row);
-            changes.written.extend(match &by_version {
-                // Of equal versions, this gives the last.
-                Some(compare) => since.max_by(|&a, &b| compare(a as usize, b as usize)),
-                None => since.next_back(),
-            });
+            let (mut deleted, mut written) = (None, None);
+            for &(_, row) in of_one_key {
+                if !batch.tags[row as usize].deleted {
+                    written = written.filter(|&kept| is_older(row, kept)).or(Some(row));
+                } else if written.is_none_or(|kept| removes(row, kept)) {
+                    written = None;
+                    // The one that reaches furthest decides what becomes of the row in the table.
+                    deleted = deleted.filter(|&kept| removes_any(kept) || !removes(row, kept)).or(Some(row));
+                }
+            }
+            changes.deleted.extend(deleted);
+            changes.written.extend(written);
         }
         Ok(changes)
     }
@@ -107,9 +118,10 @@ mod tests {
         let mut table = BTreeMap::from([(0, (Some(2), u32::MAX)), (1, (None, u32::MAX))]);
         for place in order {
             let (key, version, deleted) = rows[place as usize];
-            if deleted {
+            let prevails = !versioned || table.get(&key).is_none_or(|stored| version >= stored.0);
+            if deleted && (prevails || version.is_none()) {
                 table.remove(&key);
-            } else if !versioned || table.get(&key).is_none_or(|stored| version >= stored.0) {
+            } else if prevails {
                 table.insert(key, (version, place));
             }
         }
