@@ -58,7 +58,7 @@ fn velocity(pipeline: &mut Pipeline, payments: Stream, rows: u64) -> swiftwater:
     let cards = payments.with_column("card", "_partition * 4 + id % 4")?;
     pipeline.create_view("payments", cards.with_watermark("to_timestamp_micros(id) AS ts", "0 ms")?)?;
     let recent = format!("(PARTITION BY card ORDER BY ts RANGE INTERVAL '{} microseconds' PRECEDING)", rows * 8);
-    pipeline.sql(&format!(
+    pipeline.sql(format!(
         "SELECT id, user_id, count(*) OVER {recent} AS n, sum(amount) OVER {recent} AS total,
          max(amount) OVER {recent} AS highest FROM payments"
     ))
