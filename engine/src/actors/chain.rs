@@ -47,6 +47,10 @@ pub struct Chain {
 
 impl Chain {
     pub fn new(steps: Vec<Step>, watermarks: Option<PartitionWatermarks>, outlet: Outlet, bad_rows: BadRows) -> Self {
+        // Only readers, which have partitions of their own, fall idle one by one.
+        if watermarks.is_none() {
+            outlet.join_siblings();
+        }
         Self { steps, watermarks, outlet, bad_rows, snapshots: Vec::new() }
     }
 

@@ -36,6 +36,8 @@ struct Lane {
     sender: Option<Waker>,
     /// The last watermark that was taken.
     mark: Mark,
+    /// Its sender and that of the lane before it are [siblings](Mark::of_siblings).
+    follows_sibling: bool,
     /// The lane's barrier has been taken, and the other lanes' have not.
     awaits_others: bool,
 }
@@ -70,6 +72,10 @@ impl LaneSender {
         }
         lane.sender = Some(cx.waker().clone());
         Poll::Pending
+    }
+
+    pub fn follow_sibling(&self) {
+        self.shared.lock().lanes[self.index].follows_sibling = true;
     }
 
     pub fn is_empty(&self) -> bool {
@@ -123,7 +129,9 @@ impl Inbox {
                 }
                 Some(Message::Watermark(mark)) => {
                     lane.mark = mark;
-                    return Poll::Ready(Message::Watermark(Mark::combine(lanes.iter().map(|lane| lane.mark))));
+                    let families = lanes.chunk_by(|_, next| next.follows_sibling);
+                    let marks = families.map(|family| Mark::of_siblings(family.iter().map(|lane| lane.mark)));
+                    return Poll::Ready(Message::Watermark(Mark::combine(marks)));
                 }
                 Some(message) => return Poll::Ready(message),
                 None => {}

@@ -1,4 +1,6 @@
 //! The sending side of a shuffle: which lane gets which row.
+//!
+//! Watermarks go to every receiver, wherever the rows go. So all the actors of a stage follow the same input.
 
 use std::task::{Context, Poll, ready};
 
@@ -13,6 +15,8 @@ use crate::{Batch, Result, Routing};
 pub struct Outlet {
     lanes: Vec<LaneSender>,
     routing: Routing,
+    /// The sender's place in its stage.
+    index: usize,
     rows_dealt: usize,
     /// The last watermark sent, or `None` if the receivers have no use for any.
     mark: Option<Mark>,
@@ -22,10 +26,17 @@ impl Outlet {
     /// Opens the lanes that the actor with this `index` in its stage needs.
     pub fn connect(index: usize, routing: Routing, receivers: &[Inbox], with_watermarks: bool) -> Self {
         let lanes = match routing {
-            Routing::Forward => vec![receivers[index % receivers.len()].add_lane()],
-            Routing::ByKey(_) | Routing::RoundRobin => receivers.iter().map(Inbox::add_lane).collect(),
+            Routing::Forward if !with_watermarks => vec![receivers[index % receivers.len()].add_lane()],
+            _ => receivers.iter().map(Inbox::add_lane).collect(),
         };
-        Self { lanes, routing, rows_dealt: index, mark: with_watermarks.then(Mark::default) }
+        Self { lanes, routing, index, rows_dealt: index, mark: with_watermarks.then(Mark::default) }
+    }
+
+    /// Has the receivers take the actors of this stage for [siblings](Mark::of_siblings). They must connect in order.
+    pub fn join_siblings(&self) {
+        if self.index > 0 && self.mark.is_some() {
+            self.lanes.iter().for_each(LaneSender::follow_sibling);
+        }
     }
 
     pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
@@ -40,8 +51,8 @@ impl Outlet {
     }
 
     pub fn send(&mut self, batch: Batch) -> Result<()> {
-        if let [only] = &self.lanes[..] {
-            only.send(Message::Rows(batch));
+        if self.lanes.len() == 1 || matches!(self.routing, Routing::Forward) {
+            self.lanes[self.index % self.lanes.len()].send(Message::Rows(batch));
             return Ok(());
         }
         let shares = self.share_out(&batch)?;

@@ -26,9 +26,17 @@ pub struct PartitionWatermarks {
 struct Entry {
     partition: Partition,
     mark: Mark,
-    /// The clock's time when it last gave rows, or was found to have some.
+    /// The clock's time when it last gave an event time, or was found to have unread rows.
     heard_at: i64,
     had_rows: bool,
+}
+
+impl Entry {
+    /// `None` if its end is not known.
+    fn has_unread(&self, positions: &Positions, ends: &Positions) -> Option<bool> {
+        let (topic, number) = (self.partition.topic(), self.partition.number());
+        ends.get(&topic, number).map(|end| positions.get(&topic, number) < Some(end))
+    }
 }
 
 impl PartitionWatermarks {
@@ -62,11 +70,13 @@ impl PartitionWatermarks {
         let times = batch.rows.column(self.terms.column).as_primitive::<TimestampMicrosecondType>().clone();
         let mut times_left = times.iter();
         for run in batch.tags.chunk_by_mut(|one, next| one.partition == next.partition) {
-            let mark = self.hear_from(run[0].partition, now);
+            let entry = self.entry_of(run[0].partition, now);
             for (tag, time) in run.iter_mut().zip(&mut times_left) {
-                tag.watermark = mark.time;
+                tag.watermark = entry.mark.time;
+                // A partition whose rows all lack a usable time would otherwise hold the others back for ever.
                 if let Some(time) = time.filter(|&time| time <= limit) {
-                    mark.time = mark.time.max(time.saturating_sub(delay));
+                    entry.mark = Mark { time: entry.mark.time.max(time.saturating_sub(delay)), idle: false };
+                    (entry.heard_at, entry.had_rows) = (now, true);
                 }
             }
         }
@@ -82,13 +92,20 @@ impl PartitionWatermarks {
         Ok((batch.filter(&BooleanArray::from(keep))?, from_the_future))
     }
 
-    fn hear_from(&mut self, partition: Partition, now: i64) -> &mut Mark {
-        let entry = match self.partitions.iter().position(|entry| entry.partition == partition) {
+    fn entry_of(&mut self, partition: Partition, now: i64) -> &mut Entry {
+        match self.partitions.iter().position(|entry| entry.partition == partition) {
             Some(index) => &mut self.partitions[index],
-            None => self.partitions.push_mut(Entry { partition, mark: Mark::default(), heard_at: now, had_rows: true }),
-        };
-        (entry.heard_at, entry.had_rows, entry.mark.idle) = (now, true, false);
-        &mut entry.mark
+            None => {
+                self.partitions.push_mut(Entry { partition, mark: Mark::default(), heard_at: now, had_rows: false })
+            }
+        }
+    }
+
+    /// Wakes the partitions that a micro-batch will read, or the one that is read first would make the others late.
+    pub fn expect_rows(&mut self, positions: &Positions, ends: &Positions) {
+        for entry in self.partitions.iter_mut().filter(|entry| entry.has_unread(positions, ends) == Some(true)) {
+            (entry.mark.idle, entry.heard_at) = (false, self.alarm.now());
+        }
     }
 
     /// Looks for partitions that have fallen idle, and gives the watermark of all together.
@@ -119,8 +136,7 @@ impl PartitionWatermarks {
 
     fn judge(&mut self, quiet_since: i64, positions: &Positions, ends: &Positions) {
         for entry in self.partitions.iter_mut().filter(|entry| !entry.mark.idle && entry.heard_at <= quiet_since) {
-            let (topic, number) = (entry.partition.topic(), entry.partition.number());
-            entry.mark.idle = ends.get(&topic, number).is_some_and(|end| positions.get(&topic, number) >= Some(end));
+            entry.mark.idle = entry.has_unread(positions, ends) == Some(false);
             entry.heard_at = self.alarm.now();
         }
     }

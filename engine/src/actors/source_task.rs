@@ -132,6 +132,9 @@ impl Handler<Order> for Worker<SourceTask> {
         self.guarded(|task| {
             match order {
                 Order::ReadUntil { end, reached } => {
+                    if let Some((marks, end)) = task.chain.watermarks.as_mut().zip(end.as_ref()) {
+                        marks.expect_rows(&task.reader.positions(), end);
+                    }
                     task.reader.read_until(end)?;
                     task.reading = Some(reached);
                 }

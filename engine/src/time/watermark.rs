@@ -37,6 +37,13 @@ impl Mark {
         };
         marks.into_iter().fold(Mark { time: NO_WATERMARK, idle: true }, slower)
     }
+
+    /// The mark of actors that all follow the same input. One that still says it is idle while another does not has
+    /// only yet to hear the news, and may have rows to come, so the slowest always counts.
+    pub(crate) fn of_siblings(marks: impl IntoIterator<Item = Mark>) -> Mark {
+        let slower = |one: Mark, other: Mark| Mark { time: one.time.min(other.time), idle: one.idle && other.idle };
+        marks.into_iter().reduce(slower).unwrap_or_default()
+    }
 }
 
 impl Default for Mark {

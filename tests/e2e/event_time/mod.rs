@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod changes;
+mod idleness;
 mod models;
 mod partitions;
 mod refusals;
