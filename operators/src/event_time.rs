@@ -14,6 +14,14 @@ pub fn times(batch: &Batch, column: usize) -> &TimestampMicrosecondArray {
     batch.rows.column(column).as_primitive()
 }
 
+/// Takes out the rows whose time is NULL, and adds them to `left_out`.
+pub fn without_timeless(batch: Batch, column: usize, left_out: &mut Vec<BadRow>) -> Result<Batch> {
+    let Some(known) = times(&batch, column).nulls().filter(|known| known.null_count() > 0) else { return Ok(batch) };
+    let timeless = (0..batch.len()).filter(|&row| known.is_null(row));
+    left_out.extend(timeless.map(|row| BadRow::in_batch(&batch, row, "its event time is NULL")));
+    Unwanted::Drop.remove(&batch, known.inner().clone())
+}
+
 /// Takes out the rows whose time is before the operator's `watermark` or their own. A NULL time is not late.
 pub fn without_late(batch: Batch, column: usize, watermark: i64, output: &mut Output) -> Result<Batch> {
     without_late_by(batch, column, watermark, output, |time, watermark| time < watermark)

@@ -3,12 +3,12 @@
 use std::task::Context;
 
 use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, StateTable, Values};
-use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
+use swiftwater_engine::{Batch, Load, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
 use crate::agenda::Agenda;
-use crate::event_time::standing;
+use crate::event_time::{VISITS_PER_STEP, standing};
 use crate::saved::Saved;
 
 pub struct Aggregator {
@@ -27,11 +27,19 @@ struct Expiry {
     now: i64,
     last_rows: SlotVec<i64>,
     agenda: Agenda,
+    /// Loaded with no time. They are saved again with one, or every restart would start their TTL afresh.
+    undated: Vec<Slot>,
 }
 
 impl Aggregator {
     pub fn new(plan: Aggregate, ttl: Option<i64>, now: i64) -> Self {
-        let expiry = ttl.map(|ttl| Expiry { ttl, now, last_rows: SlotVec::default(), agenda: Agenda::default() });
+        let expiry = ttl.map(|ttl| Expiry {
+            ttl,
+            now,
+            last_rows: SlotVec::default(),
+            agenda: Agenda::default(),
+            undated: Vec::new(),
+        });
         Self { state: KeyedState::new(Groups { columns: Columns::new(&plan.calls), expiry }), plan }
     }
 }
@@ -68,6 +76,11 @@ impl Timed for Aggregator {
     fn advance(&mut self, now: Now, _cx: &mut Context<'_>, _output: &mut Output) -> Result<Standing> {
         let Some(expiry) = &mut self.state.values_mut().expiry else { return Ok(standing(0, now.watermark)) };
         expiry.now = now.clock;
+        if !expiry.undated.is_empty() {
+            let undated = expiry.undated.split_off(expiry.undated.len().saturating_sub(VISITS_PER_STEP));
+            undated.into_iter().try_for_each(|slot| self.state.change(slot).map(drop))?;
+            return Ok(Standing { load: Load::Due, watermark: now.watermark, wake_at: None });
+        }
         let Expiry { ttl, last_rows, agenda, .. } = expiry;
         let (visits, expired) = agenda.take_expired(now.clock, |slot| last_rows[slot].saturating_add(*ttl));
         let wake_at = agenda.next();
@@ -99,7 +112,10 @@ impl Values for Groups {
         let mut saved = Saved::new(saved);
         self.columns.load(slot, &mut saved)?;
         let last_row = saved.last_time()?;
-        self.expiry.iter_mut().for_each(|expiry| expiry.note_row(slot, last_row.unwrap_or(expiry.now)));
+        if let Some(expiry) = &mut self.expiry {
+            expiry.note_row(slot, last_row.unwrap_or(expiry.now));
+            expiry.undated.extend(last_row.is_none().then_some(slot));
+        }
         Ok(())
     }
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::task;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
+use arrow::array::ArrayRef;
+use arrow::datatypes::SchemaRef;
 use serde::de::DeserializeOwned;
 use swiftwater_engine::state::{KeyedState, Keys, Slot, State, StateTable};
-use swiftwater_engine::time::{NO_WATERMARK, format_time};
+use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{BadRow, Batch, Error, Load, Now, Operator, Output, Result, Standing, Tag, Timed};
 
 use super::store::Store;
 use super::tables::tables;
 use super::{Context, Handler, Timer};
+use crate::event_time::{without_late, without_timeless};
 use crate::typed::{Outcome, RowReader, RowWriter, Rows, Timestamp, explain};
 
 /// Timers and sweeps in one step. With a quick handler they take a fraction of a millisecond.
@@ -123,23 +123,6 @@ impl<H: Handler> HandlerOperator<H> {
         Ok(())
     }
 
-    /// Takes out the rows that are late, or have no event time.
-    fn timely(&self, batch: Batch, column: usize, output: &mut Output) -> Result<Batch> {
-        let times = batch.rows.column(column).as_primitive::<TimestampMicrosecondType>();
-        let keep = BooleanBuffer::collect_bool(batch.len(), |row| {
-            let (time, watermark) = (times.value(row), self.calls.now.watermark.max(batch.tags[row].watermark));
-            if times.is_null(row) {
-                output.reject(BadRow::in_batch(&batch, row, "its event time is NULL"));
-            } else if time < watermark {
-                let (time, watermark) = (format_time(time), format_time(watermark));
-                let reason = format!("its event time {time} is before the watermark {watermark}");
-                output.late_rows.push(BadRow::in_batch(&batch, row, reason));
-            }
-            times.is_valid(row) && time >= watermark
-        });
-        if keep.count_set_bits() == batch.len() { Ok(batch) } else { batch.filter(&keep.into()) }
-    }
-
     /// Fires the first timer of some of the keys that have one due by `now`.
     fn fire(&mut self, kind: fn(Timestamp) -> Timer, now: i64, output: &mut Output) -> Result<()> {
         let timer_at = |time| kind(Timestamp::from_micros(time));
@@ -199,7 +182,8 @@ impl<H: Handler> Operator for HandlerOperator<H> {
     fn process(&mut self, mut batch: Batch, output: &mut Output) -> Result<()> {
         let shared = self.calls.shared.clone();
         if let Some(column) = shared.event_time_column {
-            batch = self.timely(batch, column, output)?;
+            batch = without_late(batch, column, self.calls.now.watermark, output)?;
+            batch = without_timeless(batch, column, &mut output.bad_rows)?;
         }
         let keys: Vec<_> = shared.key_columns.iter().map(|&column| batch.rows.column(column).clone()).collect();
         let prepared = shared.inputs.prepare(batch.rows.columns())?;

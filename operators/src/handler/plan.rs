@@ -48,7 +48,7 @@ impl<H: Handler> HandlerPlan<H> {
         Ok(Self { shared: Arc::new(shared), initial, identity: None })
     }
 
-    /// A plan needs this to run. It should describe the key alone: variables are checked as they are loaded.
+    /// A plan needs this to run. It need not describe the variables, which are checked as they are loaded.
     pub fn saved_as(self, identity: Option<StateIdentity>) -> Self {
         Self { identity, ..self }
     }

@@ -100,12 +100,6 @@ impl<H: Handler> Values for Store<H> {
 
     fn load(&mut self, slot: Slot, mut rest: &[u8]) -> Result<()> {
         let [processing, event]: [Vec<i64>; 2] = saved::read(&mut rest)?;
-        if H::EVENT_TIME.is_none() && !event.is_empty() {
-            return Err(Error::checkpoint(
-                "event-time timers are saved, but the handler no longer has an `EVENT_TIME`",
-            )
-            .with_help("keep it until they have fired, or start again with a full refresh"));
-        }
         processing.into_iter().for_each(|time| _ = self.timers.processing.change(slot, time, true));
         event.into_iter().for_each(|time| _ = self.timers.event.change(slot, time, true));
         let mut is_outdated = false;

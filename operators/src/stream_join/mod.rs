@@ -37,6 +37,8 @@ pub struct StreamJoin {
     pub time: usize,
     /// The left, then the right.
     pub sides: [StreamSide; 2],
+    /// How many microseconds before the watermark an event time in a held row can be.
+    pub lag: i64,
     /// What else a pair must meet.
     pub condition: Option<Arc<dyn PhysicalExpr>>,
     /// The left's columns, then the right's.
@@ -208,7 +210,6 @@ impl Timed for Joiner {
         for (side, rows) in unmatched.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             output.emit(self.plan.unmatched(side, rows)?);
         }
-        let longest_held = self.plan.sides.iter().fold(0, |longest, side| side.reach.max(longest));
-        Ok(standing(visits, now.watermark.saturating_sub(longest_held)))
+        Ok(standing(visits, now.watermark.saturating_sub(self.plan.lag)))
     }
 }

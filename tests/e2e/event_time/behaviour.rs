@@ -23,7 +23,8 @@ async fn a_filter_does_not_hide_rows_from_the_watermark_and_closed_windows_leave
     test.push("a", events([(2, 15, 0), (1, 9, 1)])).await?;
     assert_eq!(output(&mut test, "k e count"), [row([1, 10, 2])]);
     let state = last_state(&mut test).await;
-    assert_eq!((state.num_rows_total, state.num_rows_removed, state.num_rows_dropped_by_watermark), (0, 1, 1));
+    assert_eq!((state.num_rows_total, state.num_rows_removed, state.num_rows_dropped_by_watermark), (0, 1, 2));
+    assert_eq!(dead_steps(&mut test), ["late"; 2], "one has no time, and one a closed window");
     Ok(())
 }
 
@@ -54,6 +55,22 @@ async fn rows_that_a_join_held_are_not_late_for_the_window_after_it() -> Result<
     test.push("a", events([(7, 80, 0)])).await?;
     test.push("b", events([(6, 80, 0)])).await?;
     assert_eq!((output(&mut test, "s n"), dead_steps(&mut test)), (vec![row([0, 2])], vec![]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn rows_that_a_second_join_held_are_not_late_by_the_time_that_it_does_not_bound() -> Result<()> {
+    let query = format!(
+        "SELECT {EDGES}, count(*) AS n FROM a JOIN b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1 minute' \
+         LEFT JOIN a c ON c.v = b.k AND c.ts BETWEEN b.ts AND b.ts + INTERVAL '1 minute' \
+         GROUP BY window(a.ts, '10 seconds')"
+    );
+    let mut test = TestRun::start(sql(Mode::Append, &query)?).await?;
+    for (a, b) in [((1, 0, 0), (1, 60, 0)), ((2, 150, 0), (3, 150, 0)), ((2, 300, 0), (3, 300, 0))] {
+        test.push("a", events([a])).await?;
+        test.push("b", events([b])).await?;
+    }
+    assert_eq!((output(&mut test, "s n"), dead_steps(&mut test)), (vec![row([0, 1])], vec![]));
     Ok(())
 }
 
@@ -117,12 +134,25 @@ async fn the_watermark_frees_the_state_of_every_operator() -> Result<()> {
     Ok(())
 }
 
+fn totals(ttl: Option<u64>) -> Result<Pipeline> {
+    let query = |pipeline: &Pipeline| pipeline.sql("SELECT k, count(*) AS n FROM a GROUP BY k");
+    build(Mode::Update, query, |flow| _ = ttl.map(|ttl| flow.state_ttl(Duration::from_secs(ttl))))
+}
+
+#[tokio::test]
+async fn restarts_do_not_extend_a_ttl_that_was_added_later() -> Result<()> {
+    let mut test = TestRun::start(totals(None)?).await?;
+    test.push("a", (0..3000).map(|k| Event { k, t: 0, v: None })).await?;
+    for _ in 0..2 {
+        test.restart_with(totals(Some(10))?).await?;
+        test.advance(Duration::from_secs(6)).await?;
+    }
+    assert_eq!(last_state(&mut test).await.num_rows_total, 0);
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_ttl_forgets_quiet_groups_and_can_be_added_and_removed() -> Result<()> {
-    let totals = |ttl: Option<u64>| {
-        let query = |pipeline: &Pipeline| pipeline.sql("SELECT k, count(*) AS n FROM a GROUP BY k");
-        build(Mode::Update, query, |flow| _ = ttl.map(|ttl| flow.state_ttl(Duration::from_secs(ttl))))
-    };
     let mut test = TestRun::options().keyed("out", ["k"]).start(totals(None)?).await?;
     test.push("a", events([(1, 0, 0), (2, 0, 0), (3, 0, 0)])).await?;
     test.restart_with(totals(Some(10))?).await?;

@@ -52,3 +52,13 @@ async fn state_survives_what_it_can_serve_and_nothing_else() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn windows_that_were_never_written_are_not_lost_to_another_output_mode() -> Result<()> {
+    let query = "SELECT count(*) AS n FROM a GROUP BY window(ts, '10 seconds')";
+    let mut test = TestRun::start(sql(Mode::Append, query)?).await?;
+    test.push("a", events([(1, 1, 1)])).await?;
+    let error = test.restart_with(sql(Mode::Update, query)?).await.unwrap_err();
+    assert!(error.to_string().contains("written as each closes"), "{error}");
+    Ok(())
+}

@@ -60,10 +60,7 @@ async fn a_timer_fires_when_the_watermark_reaches_it_and_survives_a_rescale() ->
     let mut test = TestRun::start(watermarked("2 seconds", Burst::<true>)?).await?;
     test.push("source", [visit("a", 1, 100), visit("b", 0, 111), visit("a", 2, 109)]).await?;
     test.advance(seconds(1000)).await?;
-    assert_mentions(
-        test.restart_with(watermarked("2 seconds", Burst::<false>)?).await.unwrap_err(),
-        &["event-time timers are saved"],
-    );
+    assert_mentions(test.restart_with(watermarked("2 seconds", Burst::<false>)?).await.unwrap_err(), &["by at"]);
     test.restart_with(watermarked("2 seconds", Burst::<true>)?).await?;
     test.rescale(3).await?;
     assert_eq!(test.output::<Visit>("out")?, []);
@@ -84,11 +81,37 @@ async fn a_timer_fires_with_no_input_once_a_silent_partition_is_idle() -> Result
 }
 
 #[tokio::test]
+async fn an_idle_partition_holds_nothing_back_behind_an_async_map() -> Result<()> {
+    let pipeline = pipeline_of(VISITS, |visits| {
+        let visits = visits.with_watermark("at", Watermark::delay(Duration::ZERO).idle_timeout("5 seconds"))?;
+        let visits = visits.map_async(AsyncMap::new(async |visit: Visit| Ok(visit)))?;
+        visits.group_by(["card"]).transform_with_state(Burst::<true>)
+    })?;
+    let mut test = TestRun::options().partitions(2).parallelism(2).start(pipeline).await?;
+    test.advance(seconds(5)).await?;
+    test.push("source", [visit("a", 1, 100), visit("b", 0, 110)]).await?;
+    assert_eq!(test.output::<Visit>("out")?, [visit("a", 1, 110)]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn saved_timers_are_not_read_by_another_event_time() -> Result<()> {
+    let mut test = TestRun::start(watermarked("2 seconds", Burst::<true>)?).await?;
+    test.push("source", [visit("a", 1, 100)]).await?;
+    let changed = pipeline_of(VISITS, |visits| {
+        let visits = visits.with_watermark("to_timestamp_seconds(amount) AS at", "2 seconds")?;
+        visits.group_by(["card"]).transform_with_state(Burst::<true>)
+    })?;
+    assert_mentions(test.restart_with(changed).await.unwrap_err(), &["by at", "to_timestamp_seconds(amount)"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn rows_are_late_only_for_a_handler_that_uses_event_time() -> Result<()> {
     let rows = || [json!(visit("a", 1, 100)), json!(visit("a", 2, 97)), json!({"card": "a", "amount": 4})];
     let mut test = TestRun::start(watermarked("2 seconds", Burst::<true>)?).await?;
     test.push("source", rows()).await?;
-    assert_mentions(reasons(&mut test).join("\n"), &["is before the watermark", "its event time is NULL"]);
+    assert_mentions(reasons(&mut test).join("\n"), &["is late for the watermark", "its event time is NULL"]);
     assert_eq!(last_state(&mut test).await.num_rows_dropped_by_watermark, 1);
 
     let mut test = TestRun::start(watermarked("2 seconds", Totals)?).await?;

@@ -11,17 +11,16 @@ mod timeline;
 
 use std::task::Context;
 
-use arrow::array::{Array, BooleanArray};
 pub(super) use counting::distinct_count;
 pub(super) use folding::{Fold, folding};
 use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, StateTable, Values};
 use swiftwater_engine::time::NO_WATERMARK;
-use swiftwater_engine::{BadRow, Batch, Now, Operator, Output, Result, Standing, Timed};
+use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
 use crate::agenda::Agenda;
-use crate::event_time::{standing, times, without_late};
+use crate::event_time::{standing, times, without_late, without_timeless};
 use crate::saved::Saved;
 
 pub struct TrailingAggregator {
@@ -50,13 +49,8 @@ impl TrailingAggregator {
 }
 
 impl Operator for TrailingAggregator {
-    fn process(&mut self, mut batch: Batch, output: &mut Output) -> Result<()> {
-        if let Some(known) = times(&batch, self.time).nulls().filter(|nulls| nulls.null_count() > 0) {
-            let unknown = (0..batch.len()).filter(|&row| known.is_null(row));
-            output.bad_rows.extend(unknown.map(|row| BadRow::in_batch(&batch, row, "its event time is NULL")));
-            let known = BooleanArray::new(known.inner().clone(), None);
-            batch = batch.filter(&known)?;
-        }
+    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<()> {
+        let batch = without_timeless(batch, self.time, &mut output.bad_rows)?;
         let batch = without_late(batch, self.time, self.watermark, output)?;
         if batch.is_empty() {
             return Ok(());

@@ -10,7 +10,7 @@ mod shape;
 
 use std::task::Context;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array};
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use panes::{Pane, Panes};
@@ -22,7 +22,7 @@ use swiftwater_engine::{BadRow, Batch, Now, Operator, Output, Result, Standing, 
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
-use crate::event_time::{VISITS_PER_STEP, standing, times, without_late_by};
+use crate::event_time::{VISITS_PER_STEP, standing, times, without_late_by, without_timeless};
 use crate::functions::window_column;
 use crate::isolate::Attempt;
 use crate::{MAX_OUTPUT_ROWS, Unwanted};
@@ -76,12 +76,9 @@ impl WindowAggregator {
 }
 
 impl Operator for WindowAggregator {
-    fn process(&mut self, mut batch: Batch, output: &mut Output) -> Result<()> {
+    fn process(&mut self, batch: Batch, output: &mut Output) -> Result<()> {
         let Windows { shape, time, .. } = self.plan.windows;
-        if let Some(known) = times(&batch, time).nulls().filter(|nulls| nulls.null_count() > 0) {
-            let known = BooleanArray::new(known.inner().clone(), None);
-            batch = batch.filter(&known)?;
-        }
+        let batch = without_timeless(batch, time, &mut output.late_rows)?;
         let batch = without_late_by(batch, time, self.watermark, output, |time, mark| shape.is_late(time, mark))?;
         let (slots, panes) = self.state.update(&self.plan.aggregate.keys(&batch)?)?;
         // A run that fails is undone and tried at half its length, until the bad row is alone.

@@ -39,6 +39,8 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<
         Some((WindowKey { place, shape, time: written }, time)) => {
             outputs.insert(place, AggregateOutput::Window);
             meaning += &format!(", {shape} by {}", lineage.spell(&written));
+            // Updates would never write a saved window that gets no more rows.
+            meaning += if is_final { ", written as each closes" } else { "" };
             let emit = match lowering.deletes {
                 _ if is_final => Emit::Final,
                 Deletes::Nothing => Emit::Updates(Unwanted::Drop),

@@ -46,6 +46,8 @@ pub struct Lowering<'a> {
     wants_final_rows: bool,
     state_ttl: Option<Duration>,
     pub has_used_state_ttl: bool,
+    /// In microseconds, how far apart all the joins so far can have put the event times of one row.
+    time_spread: i64,
     /// How often each name of a source or kind of state has been used.
     uses: HashMap<String, usize>,
     pub replay: Replay,
@@ -59,6 +61,7 @@ impl<'a> Lowering<'a> {
             wants_final_rows: terms.mode == OutputMode::Append,
             state_ttl: terms.state_ttl,
             has_used_state_ttl: false,
+            time_spread: 0,
             uses: HashMap::new(),
             replay: Replay::default(),
         }

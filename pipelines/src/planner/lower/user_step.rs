@@ -18,8 +18,8 @@ pub fn lower(lowering: &mut Lowering, node: &UserStep) -> Result<Stream> {
     let input = row_schema(node.input.schema());
     let stream = stream?.renamed(input.clone());
 
-    if let Some(column) = node.code.event_time {
-        EventTimes::of(&node.input).require(&Expr::Column(Column::from_name(column)), "the handler")?;
+    if let Some(time) = event_time(node) {
+        EventTimes::of(&node.input).require(&time, "the handler")?;
     }
     // Even an async map needs a shuffle, since a source's actor cannot wait for calls.
     let (routing, identity) = match &node.code.key {
@@ -34,13 +34,21 @@ pub fn lower(lowering: &mut Lowering, node: &UserStep) -> Result<Stream> {
     Ok(Stream { schema: row_schema(&node.schema), partitioned_by: None, updates: None, ..stream })
 }
 
-/// Only the key: the handler checks its variables as it loads them, since they may change in some ways.
+/// Only the key and the event time, which saved timers and the saved watermark go by. The handler checks its
+/// variables as it loads them, since they may change in some ways.
 fn identity(lowering: &mut Lowering, node: &UserStep, key: &[usize]) -> Result<StateIdentity> {
     let columns = node.input.schema().columns();
     let key: Vec<_> = key.iter().map(|&column| Expr::Column(columns[column].clone())).collect();
     key.iter().try_for_each(|part| refusals::check_key(part, node.input.schema()))?;
-    let mut parts = Lineage::of(&node.input).of_key(&key)?;
+    let lineage = Lineage::of(&node.input);
+    let mut parts = lineage.of_key(&key)?;
     parts.sort_by_key(|&(_, place)| place);
     let parts: Vec<_> = parts.into_iter().map(|(part, _)| part).collect();
-    Ok(StateIdentity { name: lowering.state_name("handler"), schema: format!("key ({})", parts.join(", ")) })
+    let mut schema = format!("key ({})", parts.join(", "));
+    schema.extend(event_time(node).map(|time| format!(", by {}", lineage.spell(&time))));
+    Ok(StateIdentity { name: lowering.state_name("handler"), schema })
+}
+
+fn event_time(node: &UserStep) -> Option<Expr> {
+    node.code.event_time.map(|name| Expr::Column(Column::from_name(name)))
 }

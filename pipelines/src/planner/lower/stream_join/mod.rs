@@ -18,6 +18,7 @@ use swiftwater_operators::{StreamJoin, StreamSide, from_datafusion};
 use super::operands::Operands;
 use super::project::project;
 use super::{Lowering, refusals};
+use crate::planner::event_time::EventTimes;
 use crate::planner::lineage::Lineage;
 use crate::planner::providers::{Input, Rows};
 use crate::planner::spelling::{spell, spell_length};
@@ -44,7 +45,7 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
     let mut names: Vec<_> = (1..=keys.len()).map(|number| format!("key {number}")).collect();
     names.extend(["is right", "event time"].map(str::to_owned));
     names.extend(pairs.columns().iter().map(Column::flat_name));
-    let (mut stages, mut meanings, mut schema) = (Vec::new(), Vec::new(), None);
+    let (mut stages, mut meanings, mut schema, mut lag) = (Vec::new(), Vec::new(), None, 0);
     for side in 0..2 {
         let own_key: Vec<_> = keys.iter().map(|key| key[side].clone()).collect();
         let own_time = Expr::Column(times[side].clone());
@@ -54,7 +55,13 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
             let null = || ScalarValue::try_from(field.data_type()).map(lit).map_err(from_datafusion);
             exprs.push(if plans[side].schema().has_column(&column) { Expr::Column(column) } else { null()? });
         }
+        let spread_before = lowering.time_spread;
         let (stream, own) = Operands::of(plans[side], exprs).lower_final(lowering, "a join of two streams")?;
+        // A row is held by one of its times, and an earlier join may have given it an older one.
+        let others = EventTimes::of(plans[side]).timestamps();
+        let passes_another = others.iter().any(|other| *other != times[side] && wanted.has_column(other));
+        let spread = if passes_another { (lowering.time_spread - spread_before).max(1) } else { 0 };
+        lag = reach[side].saturating_add(spread).max(lag);
         let shared =
             schema.get_or_insert_with(|| schema_of(names.iter().zip(own.fields().iter().map(|f| f.data_type()))));
         // The sources are named, or two sides of one shape could change places unnoticed.
@@ -72,6 +79,7 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
         ));
     }
 
+    lowering.time_spread = lowering.time_spread.saturating_add(reach[0].max(reach[1]));
     let spans = [0..held[0].len(), held[0].len()..pairs.fields().len()];
     let key: Vec<_> = (0..keys.len()).collect();
     let tests = keys.iter().map(|[left, right]| format!("{} = {}, ", spell(left), spell(right))).collect::<String>();
@@ -92,6 +100,7 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
             reach: reach[side],
             keeps_unmatched: keeps_unmatched[side],
         }),
+        lag,
         condition: rest.map(|rest| lowering.compile(&rest, &pairs)).transpose()?,
         schema: row_schema(&pairs),
     };
