@@ -34,8 +34,8 @@ pub(super) fn progress_line(progress: &Progress) -> String {
     let (read, written) = (progress.num_input_rows, progress.sink.num_output_rows);
     let rate = grouped(progress.processed_rows_per_second.round() as u64);
     let mut parts = vec![format!("{} in ({rate}/s), {} out", grouped(read), grouped(written))];
-    if progress.num_bad_rows > 0 {
-        parts.push(format!("{} bad", grouped(progress.num_bad_rows)));
+    for (rows, kind) in [(progress.num_bad_rows, "bad"), (progress.late_rows(), "late")] {
+        parts.extend((rows > 0).then(|| format!("{} {kind}", grouped(rows))));
     }
     if written > 0 {
         let latency = progress.latencies.e2e;
@@ -45,6 +45,8 @@ pub(super) fn progress_line(progress: &Progress) -> String {
     for state in &progress.state_operators {
         parts.push(format!("state {} keys, {}", grouped(state.num_rows_total), ByteSize(state.memory_used_bytes)));
     }
+    let no_watermark = progress.event_time.iter().filter(|time| time.watermark.is_none());
+    parts.extend(no_watermark.flat_map(|time| &time.held_by).map(|holder| format!("no watermark from {holder}")));
     parts.extend(progress.troubles.iter().cloned());
     format!("{}: {}", progress.name, parts.join(" | "))
 }

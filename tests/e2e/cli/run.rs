@@ -46,6 +46,19 @@ async fn a_bad_row_goes_to_the_dead_letter_sink() {
 }
 
 #[tokio::test]
+async fn the_progress_line_shows_why_windows_give_nothing() {
+    let folder = Folder::new("run");
+    let no_times = r#"
+        sources.ticks = { format = "rate", watermark = { column = "nullif(timestamp, timestamp) AS ts", delay = "0s" } }
+        sinks.out.format = "console"
+        flows.count = { target = "out", sql = "SELECT count(*) FROM ticks GROUP BY window(ts, '1s')" }"#;
+    folder.write("p.toml", no_times);
+    let mut run = Process::spawn(&mut swiftwater(&folder, &["run", "p.toml"]));
+    run.wait_for_output("no watermark from").await;
+    assert_has(&run.stderr(), " late | ");
+}
+
+#[tokio::test]
 async fn a_restarted_rate_source_goes_on_with_its_first_schedule() {
     let folder = with_flow_options("onBadRow = 'skip'\ntrigger = 'ProcessingTime'\ninterval = '50 ms'");
     let rows = [rows_until(&folder, r#""value":2,"#).await, rows_until(&folder, r#""value""#).await].concat();
