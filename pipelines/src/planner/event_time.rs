@@ -39,11 +39,12 @@ impl<'a> EventTimes<'a> {
             (LogicalPlan::Distinct(Distinct::On(node)), [input]) => input.delays_of(&node.select_expr),
             (LogicalPlan::Union(_), _) => (0..schema.fields().len()).map(|column| in_all(&inputs, column)).collect(),
             (LogicalPlan::Aggregate(node), [input]) => {
-                let of_window = |key| match TimeFunction::called_by(key)? {
-                    (function, [time, ..]) if function.makes_windows() => input.delay_of(time),
-                    _ => None,
+                let given = input.given_window(&node.group_expr);
+                let of_window = |(place, key)| match TimeFunction::called_by(key) {
+                    Some((function, [time, ..])) if function.makes_windows() => input.delay_of(time),
+                    _ => input.delay_of(key).filter(|_| given == Some(place)),
                 };
-                node.group_expr.iter().map(of_window).collect()
+                node.group_expr.iter().enumerate().map(of_window).collect()
             }
             // The user's code cannot be looked into, so a time that keeps its name is taken for a copy.
             _ if UserStep::of(plan).is_some() => {
@@ -63,11 +64,21 @@ impl<'a> EventTimes<'a> {
         Self { schema, delays, has_watermark: watermark.is_some() || inputs.iter().any(|input| input.has_watermark) }
     }
 
-    /// The columns of event time, but for whole windows.
+    /// The columns of event time.
+    pub fn columns(&self) -> impl Iterator<Item = Column> {
+        self.schema.iter().zip(&self.delays).filter(|(_, delay)| delay.is_some()).map(|(field, _)| field.into())
+    }
+
+    /// The same, but for whole windows.
     pub fn timestamps(&self) -> Vec<Column> {
-        let columns = self.schema.iter().zip(&self.delays);
-        let is_time = |field: &Field| matches!(field.data_type(), DataType::Timestamp(..));
-        columns.filter(|((_, field), delay)| delay.is_some() && is_time(field)).map(|(field, _)| field.into()).collect()
+        self.columns().filter(|column| self.is_timestamp(&Expr::Column(column.clone()))).collect()
+    }
+
+    /// Among keys that make no windows, the place of one that is a window of an earlier aggregate.
+    pub fn given_window(&self, keys: &[Expr]) -> Option<usize> {
+        let makes_windows = |key| TimeFunction::called_by(key).is_some_and(|(function, _)| function.makes_windows());
+        let place = keys.iter().position(|key| self.delay_of(key).is_some() && !self.is_timestamp(key));
+        place.filter(|_| !keys.iter().any(makes_windows))
     }
 
     /// `None` unless `expr` is event time.
@@ -104,10 +115,14 @@ impl<'a> EventTimes<'a> {
     /// The same for a step that cannot take a whole window.
     pub fn require_timestamp(&self, time: &Expr, step: &str) -> Result<()> {
         self.require(time, step)?;
-        if matches!(time.get_type(self.schema), Ok(DataType::Timestamp(..))) {
+        if self.is_timestamp(time) {
             return Ok(());
         }
         Err(Error::invalid(format!("{step} needs a timestamp, not a window")).with_help("use its `window_time(..)`"))
+    }
+
+    fn is_timestamp(&self, expr: &Expr) -> bool {
+        matches!(expr.get_type(self.schema), Ok(DataType::Timestamp(..)))
     }
 
     fn delays_of(&self, exprs: &[Expr]) -> Vec<Option<Duration>> {

@@ -42,6 +42,37 @@ async fn windows_chain_in_both_modes() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_group_by_of_earlier_windows_closes_with_them() -> Result<()> {
+    let cases = [
+        (Mode::Append, "window(ts, '10s')", vec![row([0, 10, 2])]),
+        (Mode::Update, "window(ts, '10s', '5s')", vec![row([-5, 5, 2]), row([0, 10, 2])]),
+        (Mode::Append, "session_window(ts, '5s')", vec![row([1, 6, 2])]),
+    ];
+    for (mode, key, expected) in cases {
+        let inner = format!("SELECT {key} AS window, count(*) AS n FROM a GROUP BY k, {key}");
+        let query = format!("SELECT {EDGES}, max(n) AS most FROM ({inner}) GROUP BY window");
+        let mut test = TestRun::options().parallelism(2).keyed("out", ["s"]).start(sql(mode, &query)?).await?;
+        test.push("a", events([(1, 1, 0), (2, 1, 0), (2, 1, 0), (3, 99, 0)])).await?;
+        assert_eq!((output(&mut test, "s e most"), dead_steps(&mut test)), (expected, vec![]), "{key}");
+        let state = test.state().await?;
+        assert_eq!(state.flows[0].operators.iter().map(|operator| operator.keys).sum::<usize>(), 1);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn windows_of_two_streams_join_on_their_times() -> Result<()> {
+    let counts =
+        |name| format!("(SELECT window_time(window) AS ts, count(*) AS n FROM {name} GROUP BY window(ts, '10s'))");
+    let query = format!("SELECT x.n, y.n AS m FROM {} x JOIN {} y ON x.ts = y.ts", counts("a"), counts("b"));
+    let mut test = TestRun::start(sql(Mode::Append, &query)?).await?;
+    test.push("a", events([(1, 1, 0), (1, 11, 0), (1, 99, 0)])).await?;
+    test.push("b", events([(1, 2, 0), (1, 3, 0), (1, 99, 0)])).await?;
+    assert_eq!(output(&mut test, "n m"), [row([1, 2])]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn rows_that_a_join_held_are_not_late_for_the_window_after_it() -> Result<()> {
     let query = format!(
         "SELECT {EDGES}, count(*) AS n FROM a LEFT JOIN b ON a.k = b.k AND b.ts >= a.ts \

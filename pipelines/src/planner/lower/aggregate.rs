@@ -19,8 +19,9 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<
     }
     let window = WindowKey::of(node, lowering.wants_final_rows)?;
     let place = window.as_ref().map(|window| window.place);
+    let made = window.as_ref().filter(|window| !window.is_given).map(|window| window.place);
     let groups: Vec<_> = (0..node.group_expr.len()).collect();
-    let routed: Vec<_> = groups.iter().copied().filter(|&group| Some(group) != place).collect();
+    let routed: Vec<_> = groups.iter().copied().filter(|&group| Some(group) != made).collect();
     let keys: Vec<_> = routed.iter().map(|&group| node.group_expr[group].clone()).collect();
 
     let (mut operands, lineage) = (Operands::new(&node.input), Lineage::of(&node.input));
@@ -36,8 +37,8 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Aggregate) -> Result<
     let is_final = window.is_some() && lowering.wants_final_rows;
     let (kind, extent) = match window.zip(time) {
         None => ("aggregate", Extent::All { ttl: lowering.use_state_ttl() }),
-        Some((WindowKey { place, shape, time: written }, time)) => {
-            outputs.insert(place, AggregateOutput::Window);
+        Some((WindowKey { place, shape, time: written, .. }, time)) => {
+            made.into_iter().for_each(|place| outputs.insert(place, AggregateOutput::Window));
             meaning += &format!(", {shape} by {}", lineage.spell(&written));
             // Updates would never write a saved window that gets no more rows.
             meaning += if is_final { ", written as each closes" } else { "" };

@@ -39,7 +39,7 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Distinct, wanted: &DF
                 "dropping duplicates within the watermark needs one event-time column, and the stream has {}",
                 candidates.len()
             ))
-            .with_help("call `with_watermark` first, or give the source a `watermark`, and select its column"));
+            .with_help("call `with_watermark` first, or give the source a `watermark`, and select its column once"));
         }
         (None, candidates) => (candidates.first(), None),
     };

@@ -38,7 +38,8 @@ impl Condition {
         }
         let (Some(times), [Some(left), Some(right)]) = (times, reach) else {
             let help = if candidates.iter().any(Vec::is_empty) {
-                "give both a watermark and bound their times, or read one side as a table"
+                "give both a watermark and bound their times, or read one side as a table; to join windows, select \
+                 `window_time(window)` on each side and compare those"
             } else {
                 "bound the event times both ways, as in `b.ts BETWEEN a.ts AND a.ts + INTERVAL '1 hour'`"
             };

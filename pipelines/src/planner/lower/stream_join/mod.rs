@@ -58,8 +58,8 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
         let spread_before = lowering.time_spread;
         let (stream, own) = Operands::of(plans[side], exprs).lower_final(lowering, "a join of two streams")?;
         // A row is held by one of its times, and an earlier join may have given it an older one.
-        let others = EventTimes::of(plans[side]).timestamps();
-        let passes_another = others.iter().any(|other| *other != times[side] && wanted.has_column(other));
+        let passes_another =
+            EventTimes::of(plans[side]).columns().any(|other| other != times[side] && wanted.has_column(&other));
         let spread = if passes_another { (lowering.time_spread - spread_before).max(1) } else { 0 };
         lag = reach[side].saturating_add(spread).max(lag);
         let shared =
