@@ -14,10 +14,12 @@ pub struct FlowContext {
     pub flow: String,
     /// Lasts as long as the checkpoint.
     pub id: Uuid,
-    /// New at every start.
+    /// New at every start, and kept across restarts.
     pub run_id: Uuid,
-    /// How many runs have owned the checkpoint, this one included.
+    /// How many starts and restarts have owned the checkpoint, this one included.
     pub generation: u64,
+    /// How often the run has been restarted after a failure, tries that failed included.
+    pub restarts: u64,
     pub clock: Clock,
     /// Whether the run goes on from a checkpoint that holds an epoch, and so the state of every operator.
     pub is_resumed: bool,
@@ -42,6 +44,7 @@ impl FlowContext {
             id: Uuid::new_v4(),
             run_id: Uuid::new_v4(),
             generation: 1,
+            restarts: 0,
             clock: Clock::default(),
             is_resumed: false,
             stop: CancellationToken::new(),

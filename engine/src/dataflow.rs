@@ -1,11 +1,10 @@
 //! A planned flow: a tree of stages that ends in a sink. Each stage runs as one or more actors.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::time::{Clock, EventTime};
-use crate::{Delivery, OnBadRow, OperatorPlan, SinkPlan, Source, Trigger};
+use crate::{Delivery, Location, OnBadRow, OperatorPlan, SinkPlan, Source, Trigger};
 
 pub struct Dataflow {
     pub pipeline: String,
@@ -23,8 +22,8 @@ pub struct Dataflow {
     pub interval: Option<Duration>,
     /// The most actors in a stage.
     pub parallelism: usize,
-    /// The flow's own checkpoint folder. Without one, every run is a first run.
-    pub storage: Option<PathBuf>,
+    /// The flow's own place for its checkpoint. Without one, every run is a first run.
+    pub storage: Option<Location>,
     /// Discards the checkpoint and starts again.
     pub full_refresh: bool,
     /// The time between progress reports.
@@ -61,11 +60,17 @@ pub enum Routing {
 }
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
+/// A checkpoint in an object store takes several slow requests, each of which costs money.
+const LEAST_DEFAULT_ON_REMOTE_STORAGE: Duration = Duration::from_secs(1);
 
 impl Dataflow {
     pub fn checkpoint_interval(&self) -> Duration {
         let of_trigger = if let Trigger::RealTime(interval) = self.trigger { interval } else { None };
-        of_trigger.or(self.interval).or(self.sink.terms().default_interval).unwrap_or(DEFAULT_INTERVAL)
+        let mut default = self.sink.terms().default_interval.unwrap_or(DEFAULT_INTERVAL);
+        if self.storage.as_ref().is_some_and(Location::is_remote) {
+            default = default.max(LEAST_DEFAULT_ON_REMOTE_STORAGE);
+        }
+        of_trigger.or(self.interval).unwrap_or(default)
     }
 
     /// How many writers the sink gets when the last stage has `senders` actors.

@@ -14,11 +14,11 @@ pub enum ErrorKind {
     Invalid,
     /// One row could not be decoded, computed or stored.
     BadRow,
-    /// Another system did not answer. The same flow may run later.
+    /// Another system did not answer, or the checkpoint's disk failed. A flow with storage is restarted.
     Unavailable,
     /// Another system refused, or lost what the flow needs. Someone has to act.
     External,
-    /// The checkpoint is damaged, in use, or does not fit the flow.
+    /// The checkpoint is damaged, in use, taken over, or does not fit the flow.
     Checkpoint,
     /// A panic or a broken invariant, in user code or in ours.
     Internal,

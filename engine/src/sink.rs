@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -60,15 +61,17 @@ pub trait SinkPlan: Send + Sync {
 
     /// Under exactly-once, comes before [`SinkPlan::open`]. Waits out any transaction of an earlier writer and reads
     /// the last committed marker. If `accept` agrees, fences every earlier writer and returns that marker.
+    ///
+    /// After a [restart](FlowContext::restarts) it is called again, and should fail if another run has taken over since.
     async fn take_over(&self, _flow: &FlowContext, _accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
         Err(Error::invalid(format!("{} has no transactions, so it cannot deliver exactly once", self.describe())))
     }
 
-    /// Returns exactly `count` writers.
+    /// Returns exactly `count` writers. Comes again at each restart, once the earlier writers are gone.
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Writer>>>;
 }
 
-pub type AcceptMarker<'a> = &'a (dyn Fn(Option<Marker>) -> Result<()> + Send + Sync);
+pub type AcceptMarker<'a> = &'a (dyn Fn(Option<Marker>) -> BoxFuture<'a, Result<()>> + Send + Sync);
 
 /// What a sink promises, and what it needs of the flow.
 #[derive(Clone, Debug, Default)]

@@ -60,6 +60,12 @@ pub fn unprivileged(command: &mut Command) -> &mut Command {
     }
 }
 
+/// Where programs and notes that outlast a test run are kept.
+pub(crate) fn cache_folder() -> PathBuf {
+    let home = || std::env::home_dir().unwrap_or_else(std::env::temp_dir).join(".cache");
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("swiftwater")
+}
+
 fn stand_in() -> Option<User> {
     let nobody = || User::from_name("nobody").ok().flatten().expect("a user called `nobody`, to run servers as");
     Uid::effective().is_root().then(nobody)

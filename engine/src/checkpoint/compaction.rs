@@ -2,9 +2,8 @@
 
 use std::thread::JoinHandle;
 
-use super::folder::Folder;
+use super::files::{Files, new_state_name};
 use super::manifest::{Checkpoint, StateFile};
-use super::store::{read_state, write_state};
 use crate::{Error, Result};
 
 const TOO_MANY_FILES: usize = 8;
@@ -13,17 +12,24 @@ const FEWEST_TO_MERGE: usize = 4;
 pub struct Compaction {
     operator: String,
     inputs: std::ops::Range<usize>,
+    output: String,
     job: JoinHandle<Result<StateFile>>,
 }
 
 impl Compaction {
     /// Starts on the operator with the most files, if it has too many.
-    pub fn start(folder: &Folder, checkpoint: &Checkpoint) -> Option<Self> {
+    pub fn start(files: &Files, checkpoint: &Checkpoint) -> Option<Self> {
         let (operator, saved) = checkpoint.operators.iter().max_by_key(|(_, saved)| saved.files.len())?;
         let first = first_to_merge(&saved.files)?;
-        let (folder, files) = (folder.clone(), saved.files[first..].to_vec());
-        let job = std::thread::spawn(move || write_state(&folder, &read_state(&folder, &files, first > 0)?));
-        Some(Self { operator: operator.clone(), inputs: first..saved.files.len(), job })
+        let (files, inputs, output) = (files.clone(), saved.files[first..].to_vec(), new_state_name());
+        let name = output.clone();
+        let job = std::thread::spawn(move || files.write_state(name, &files.read_state(&inputs, first > 0)?));
+        Some(Self { operator: operator.clone(), inputs: first..saved.files.len(), output, job })
+    }
+
+    /// The name of the merged file, which no manifest has yet.
+    pub fn output(&self) -> &str {
+        &self.output
     }
 
     pub fn is_finished(&self) -> bool {

@@ -1,22 +1,25 @@
-//! Files that survive a power cut once a call has returned.
+//! Checkpoint files in a local folder. They survive a power cut once a call has returned.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::{Error, Result};
+use super::backend::{Backend, Contents};
+use crate::{Error, ErrorKind, Result};
+
+/// Ends the name of a file while it is written. A crash may leave it behind.
+pub const PARTIAL: &str = ".partial";
 
 /// Long enough for a process that was just killed to be gone.
 const LOCK_ATTEMPTS: u32 = 40;
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 
-#[derive(Clone)]
 pub struct Folder(PathBuf);
 
 impl Folder {
-    /// Makes the folder if need be and takes sole ownership of it, which lasts until the file is closed.
-    pub fn claim(path: &Path) -> Result<(Self, File)> {
+    /// Makes the folder if need be and locks it, which lasts until the file is closed.
+    pub fn lock(path: &Path) -> Result<(Self, File)> {
         let folder = Self(path.to_owned());
         let lock = create_folder(path).and_then(|()| File::create(path.join("lock")));
         let lock = lock.map_err(folder.failed("create", "lock"))?;
@@ -37,44 +40,60 @@ impl Folder {
         Ok(path.try_exists().map_err(folder.failed("list", ""))?.then_some(folder))
     }
 
-    pub fn path_of(&self, name: &str) -> PathBuf {
-        self.0.join(name)
+    /// A disk that is full, failing or unmounted may come back. Permissions do not mend themselves.
+    fn failed(&self, verb: &str, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| {
+            let is_denied = cause.kind() == io::ErrorKind::PermissionDenied;
+            let kind = if is_denied { ErrorKind::External } else { ErrorKind::Unavailable };
+            Error::new(kind, format!("cannot {verb} {}: {cause}", self.path_of(name)))
+        }
+    }
+}
+
+impl Backend for Folder {
+    fn path_of(&self, name: &str) -> String {
+        self.0.join(name).display().to_string()
     }
 
-    pub fn list(&self) -> Result<Vec<String>> {
+    fn list(&self) -> Result<Vec<String>> {
         let names =
             || fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect();
         io::Result::map_err(names(), self.failed("list", ""))
     }
 
-    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
-        fs::read(self.path_of(name)).map_err(self.failed("read", name))
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        unless(io::ErrorKind::NotFound, fs::read(self.0.join(name))).map_err(self.failed("read", name))
     }
 
-    /// Fails if the name is taken. The file appears whole or not at all, and may leave a `.partial` twin behind.
-    pub fn create(&self, name: &str, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let partial = self.path_of(&format!("{name}.partial"));
-        let create = || {
+    fn create(&self, name: &str, contents: Contents) -> Result<bool> {
+        let partial = self.0.join(format!("{name}{PARTIAL}"));
+        let link = || {
             let mut file = BufWriter::new(File::create(&partial)?);
-            write(&mut file)?;
+            contents(&mut file)?;
             file.into_inner()?.sync_all()?;
-            fs::hard_link(&partial, self.path_of(name))?;
-            fs::remove_file(&partial)?;
-            File::open(&self.0)?.sync_all()
+            unless(io::ErrorKind::AlreadyExists, fs::hard_link(&partial, self.0.join(name)))
+        };
+        // Also after a failure, to give a full disk its space back.
+        let (linked, removed) = (link(), fs::remove_file(&partial));
+        let create = || {
+            let is_new = linked?.is_some();
+            removed?;
+            File::open(&self.0)?.sync_all().map(|()| is_new)
         };
         create().map_err(self.failed("write", name))
     }
 
-    /// A file that stays is only clutter, and the next start tries again.
-    pub fn remove(&self, name: &str) {
-        if let Err(error) = fs::remove_file(self.path_of(name)).map_err(self.failed("remove", name)) {
-            tracing::warn!("{error}");
-        }
+    fn remove(&self, names: &[String]) -> Result<()> {
+        let remove = |name: &String| {
+            unless(io::ErrorKind::NotFound, fs::remove_file(self.0.join(name))).map_err(self.failed("remove", name))
+        };
+        Error::all(names.iter().filter_map(|name| remove(name).err()))
     }
+}
 
-    fn failed(&self, verb: &str, name: &str) -> impl FnOnce(io::Error) -> Error {
-        move |cause| Error::checkpoint(format!("cannot {verb} {}: {cause}", self.path_of(name).display()))
-    }
+/// Turns one kind of error into `None`.
+fn unless<T>(kind: io::ErrorKind, outcome: io::Result<T>) -> io::Result<Option<T>> {
+    outcome.map(Some).or_else(|error| if error.kind() == kind { Ok(None) } else { Err(error) })
 }
 
 fn create_folder(path: &Path) -> io::Result<()> {

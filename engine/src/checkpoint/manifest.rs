@@ -15,6 +15,9 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub flow_id: Uuid,
+    /// The owner that wrote it.
+    #[serde(default)]
+    pub run_id: Uuid,
     pub generation: u64,
     pub committed: Checkpoint,
     /// The next checkpoint, which counts only if the sink committed its marker.
@@ -71,7 +74,7 @@ struct Envelope<'a> {
 impl Manifest {
     pub fn fresh(follows_sink: bool) -> Self {
         let committed = Checkpoint { follows_sink, ..Checkpoint::default() };
-        Self { flow_id: Uuid::new_v4(), generation: 0, committed, pending: None }
+        Self { flow_id: Uuid::new_v4(), run_id: Uuid::nil(), generation: 0, committed, pending: None }
     }
 
     pub(super) fn write_file(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {

@@ -1,16 +1,23 @@
-//! A flow's checkpoint on disk.
+//! A flow's checkpoint, in a local folder or an object store.
 //!
-//! The folder holds a `lock`, one numbered manifest, and the state files that the manifest names. State files are
-//! written first and never change, so creating the next manifest is the one step that commits a checkpoint.
+//! It is one numbered manifest and the state files that the manifest names. State files are written first and never
+//! change, so creating the next manifest is the one step that commits a checkpoint.
 
+mod backend;
+mod bucket;
 mod compaction;
+mod files;
 mod folder;
+mod location;
 mod manifest;
+mod ownership;
 mod recovery;
 mod snapshot;
 mod store;
 
+pub use location::Location;
 pub use manifest::{Checkpoint, Manifest};
+pub use ownership::Claim;
 pub use recovery::{fit_to_flow, settle_with_sink};
 pub use snapshot::{OperatorSnapshot, Snapshot};
 pub use store::Store;

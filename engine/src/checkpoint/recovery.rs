@@ -2,12 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
 use super::START_AGAIN;
 use super::manifest::{Checkpoint, Manifest, SavedOperator};
 use crate::{Delivery, Error, FlowContext, Marker, Result, SinkPlan, Stage};
 
 /// Fences the sink's last writer and asks it whether the pending epoch was committed.
-pub async fn settle_with_sink(manifest: Manifest, sink: &dyn SinkPlan, flow: &FlowContext) -> Result<Checkpoint> {
+///
+/// A sink may be away for long, and a newer owner may come meanwhile. So `still_owner` is asked at the last moment.
+pub async fn settle_with_sink<'a>(
+    manifest: Manifest,
+    sink: &dyn SinkPlan,
+    flow: &FlowContext,
+    still_owner: &(dyn Fn() -> BoxFuture<'a, Result<()>> + Sync),
+) -> Result<Checkpoint> {
     if sink.terms().delivery == Delivery::AtLeastOnce {
         return Ok(Checkpoint { follows_sink: false, ..manifest.committed });
     }
@@ -16,7 +26,8 @@ pub async fn settle_with_sink(manifest: Manifest, sink: &dyn SinkPlan, flow: &Fl
         None if may_be_gone => Ok(&manifest.committed),
         marker => matching(&manifest, marker),
     };
-    let marker = sink.take_over(flow, &|marker| choose(marker).map(drop)).await?;
+    let accept = |marker| async move { still_owner().await.and(choose(marker).map(drop)) }.boxed();
+    let marker = sink.take_over(flow, &accept).await?;
     Ok(Checkpoint { marker, follows_sink: true, ..choose(marker)?.clone() })
 }
 
@@ -93,7 +104,7 @@ mod tests {
         let marker = |epoch| Some(Marker { flow_id, generation: 1, epoch });
         let after =
             |epoch| Checkpoint { epochs: epoch + 1, marker: marker(epoch), follows_sink: true, ..Default::default() };
-        let manifest = Manifest { flow_id, generation: 1, committed: after(4), pending: Some(after(5)) };
+        let manifest = Manifest { flow_id, committed: after(4), pending: Some(after(5)), ..Manifest::fresh(true) };
         let refusal = |found| matching(&manifest, found).unwrap_err().to_string();
 
         assert_eq!(matching(&manifest, marker(5)), Ok(&after(5)));

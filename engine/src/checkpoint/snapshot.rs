@@ -4,10 +4,10 @@
 //! from the newest manifest. Files never change, so those already read are kept, and each attempt is shorter.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
 
+use super::files::Files;
 use super::manifest::SavedOperator;
-use super::{Checkpoint, Store};
+use super::{Checkpoint, Location};
 use crate::flow::blocking;
 use crate::state::{Delta, KEY_GROUPS, StateTable};
 use crate::{Error, FlowContext, OperatorPlan, Positions, Result, Stage};
@@ -37,8 +37,9 @@ pub struct OperatorSnapshot {
 
 impl Snapshot {
     /// `None` if no flow has started there.
-    pub async fn read(folder: PathBuf) -> Result<Option<Self>> {
+    pub async fn read(location: Location) -> Result<Option<Self>> {
         blocking(move || {
+            let Some(folder) = location.look()? else { return Ok(None) };
             let mut files = HashMap::new();
             let mut outcome = read_files(&folder, &mut files);
             for _ in 1..MOST_ATTEMPTS {
@@ -66,12 +67,11 @@ impl Snapshot {
 }
 
 /// Adds every file of the newest checkpoint to `files`.
-fn read_files(folder: &Path, files: &mut HashMap<String, Delta>) -> Result<Option<Checkpoint>> {
-    let Some(store) = Store::look(folder)? else { return Ok(None) };
-    let Some(manifest) = store.read_manifest()? else { return Ok(None) };
+fn read_files(folder: &Files, files: &mut HashMap<String, Delta>) -> Result<Option<Checkpoint>> {
+    let Some(manifest) = folder.read_newest()?.1? else { return Ok(None) };
     for file in manifest.committed.operators.values().flat_map(|operator| &operator.files) {
         if !files.contains_key(&file.name) {
-            files.insert(file.name.clone(), store.read_delta(file)?);
+            files.insert(file.name.clone(), folder.read_delta(file)?);
         }
     }
     Ok(Some(manifest.committed))

@@ -18,11 +18,14 @@ use crate::state::Delta;
 use crate::{Error, FlowContext, Marker, Positions, Result, Trouble};
 
 const TRACKER_DEADLINE: Duration = Duration::from_secs(5);
+/// An idle flow writes nothing, so it has to look to learn that it was taken over.
+const IDLE_OWNERSHIP_CHECK: Duration = Duration::from_secs(5);
 
 pub struct Checkpointer {
     flow: FlowContext,
     storage: Storage,
     committed: Checkpoint,
+    last_known_owner: Instant,
     sources: Arc<Sources>,
     parts: usize,
     /// The positions that the sources' trackers have heard of, and why they have not heard the latest.
@@ -44,7 +47,7 @@ pub struct CheckpointLog {
 pub struct CheckpointRequests(pub mpsc::UnboundedSender<oneshot::Sender<()>>);
 
 impl CheckpointRequests {
-    /// Returns when a checkpoint covers every row read so far, or never if the flow ends first.
+    /// Returns when a checkpoint covers every row read so far, or never if the actors end first.
     pub async fn request(&self) {
         let (done, answer) = oneshot::channel();
         if self.0.send(done).is_err() || answer.await.is_err() {
@@ -68,6 +71,7 @@ impl Checkpointer {
             flow,
             storage,
             committed: Checkpoint::default(),
+            last_known_owner: Instant::now(),
             sources: actors.sources.clone(),
             parts: actors.checkpoint_parts,
             announced: BTreeMap::new(),
@@ -115,6 +119,9 @@ impl Checkpointer {
             let in_storage = gathered.elapsed().saturating_sub(in_sink);
             self.log.lock().durations =
                 vec![("checkpoint", started.elapsed()), ("walCommit", in_storage), ("commitOffsets", in_sink)];
+        } else if self.last_known_owner.elapsed() >= IDLE_OWNERSHIP_CHECK {
+            self.storage.confirm_ownership().await?;
+            self.last_known_owner = Instant::now();
         }
         self.announce().await;
         Ok(())
@@ -185,12 +192,14 @@ impl Checkpointer {
             Ok(())
         });
         self.committed = written.await?.committed;
+        self.last_known_owner = Instant::now();
         self.log.lock().epochs = self.committed.epochs;
         Ok(())
     }
 
     fn manifest(&self, committed: Checkpoint, pending: Option<Checkpoint>) -> Manifest {
-        Manifest { flow_id: self.flow.id, generation: self.flow.generation, committed, pending }
+        let FlowContext { id: flow_id, run_id, generation, .. } = self.flow;
+        Manifest { flow_id, run_id, generation, committed, pending }
     }
 
     /// Tells each source what is committed, so that lag monitors can see it.

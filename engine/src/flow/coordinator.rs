@@ -1,7 +1,6 @@
-//! The task that sees one flow through, from its first row to its last report.
+//! Sees one set of a flow's actors through, from the checkpoint that they start at to their last report.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -9,11 +8,11 @@ use tokio::sync::mpsc;
 
 use super::checkpointer::{CheckpointRequests, Checkpointer};
 use super::handle::FlowHandle;
-use super::place;
-use super::reporter::{Listeners, Reporter};
+use super::reporter::Reporter;
 use super::schedule::Schedule;
-use super::wiring::Actors;
-use crate::progress::{Listener, Tally};
+use super::storage::Storage;
+use super::wiring::{Actors, Wiring};
+use crate::checkpoint::{Claim, fit_to_flow, settle_with_sink};
 use crate::time::format_duration;
 use crate::{Dataflow, Error, FlowContext, Result};
 
@@ -21,61 +20,69 @@ use crate::{Dataflow, Error, FlowContext, Result};
 const STOP_DEADLINE: Duration = Duration::from_secs(15);
 const HALT_DEADLINE: Duration = Duration::from_secs(5);
 
-pub async fn spawn(
-    flow: &Dataflow,
-    context: FlowContext,
+pub struct Coordinator {
+    pub context: FlowContext,
     actors: Actors,
     checkpointer: Checkpointer,
-    listeners: Vec<Arc<dyn Listener>>,
-) -> FlowHandle {
-    let (requester, requests) = mpsc::unbounded_channel();
-    let handle = FlowHandle::new(context, flow.explain(), &actors.sources, CheckpointRequests(requester));
-    let listeners = Listeners { listeners, flow: handle.clone() };
-    listeners.tell(|listener, event| listener.on_started(event)).await;
+}
 
-    let Actors { sources, mut failures, ended, roster, .. } = actors;
-    let (trigger, interval, report_interval) = (flow.trigger, flow.checkpoint_interval(), flow.report_interval);
-    let (sink, checkpoints) = (flow.sink.describe(), checkpointer.log.clone());
-    let start = Tally::of(roster.measure().await);
-    tokio::spawn(async move {
-        let flow = &listeners.flow;
-        let finish = flow.stop_request().child_token();
+impl Coordinator {
+    /// Takes the storage and then the sink, and restores the actors. They read nothing yet.
+    pub async fn recover(flow: &Dataflow, storage: &Storage, claim: Claim, mut context: FlowContext) -> Result<Self> {
+        let manifest = storage.claim(claim, flow.stage.clone()).await?;
+        (context.id, context.generation) = (manifest.flow_id, manifest.generation);
+        let still_owner = || storage.confirm_ownership().boxed();
+        let mut checkpoint = settle_with_sink(manifest, &*flow.sink, &context, &still_owner).await?;
+        fit_to_flow(&mut checkpoint, &flow.stage)?;
+        context.is_resumed = checkpoint.epochs > 0;
+        let actors = Wiring::new(flow, &context, storage, &mut checkpoint).start_actors().await?;
+        // No row is read before this, so `latest` means the same offsets after a crash.
+        let checkpointer = Checkpointer::begin(context.clone(), storage.clone(), checkpoint, &actors).await?;
+        Ok(Self { context, actors, checkpointer })
+    }
+
+    /// Moves rows until the flow is done, is stopped or fails. The actors are gone on return.
+    pub async fn run(self, flow: &Dataflow, handle: &FlowHandle, reporter: &mut Reporter) -> Result<()> {
+        let Self { context, actors: Actors { sources, mut failures, ended, roster, .. }, checkpointer } = self;
+        let (requester, requests) = mpsc::unbounded_channel();
+        let checkpoints = CheckpointRequests(requester);
+        reporter.note_recovery(&roster, checkpointer.log.clone()).await;
+        handle.note_up(&sources, checkpoints.clone());
+
+        let finish = context.stop.child_token();
         let read = async {
-            Schedule { flow: flow.context(), sources: &sources, checkpoints: flow.checkpoints() }.run(trigger).await?;
+            Schedule { flow: &context, sources: &sources, checkpoints: &checkpoints }.run(flow.trigger).await?;
             finish.cancel();
             std::future::pending().await
         };
-        let drive = async {
+        let drive = catching_panics(async {
+            let _ends_the_actors = ended.drop_guard_ref();
             tokio::select! {
                 biased;
                 Some(failure) = failures.recv() => Err(failure),
-                outcome = checkpointer.run(interval, requests, &finish) => outcome,
+                outcome = checkpointer.run(flow.checkpoint_interval(), requests, &finish) => outcome,
                 outcome = read => outcome,
-                outcome = stop_deadline(flow) => outcome,
+                outcome = stop_deadline(&context) => outcome,
             }
-        };
-        let drive = async {
-            let _ends_the_flow = ended.drop_guard_ref();
-            AssertUnwindSafe(drive).catch_unwind().await.map_err(Error::from_panic).flatten()
-        };
-        let reporter = Reporter { listeners: &listeners, roster: &roster, sources: &sources, sink, checkpoints };
-        let (outcome, ()) = tokio::join!(drive, reporter.run(start, report_interval, &ended));
+        });
+        let (outcome, ()) = tokio::join!(drive, reporter.while_up(&roster, &sources, &ended));
 
+        handle.note_down();
         drop((roster, sources));
         let halted = async { while failures.recv().await.is_some() {} };
         tokio::time::timeout(HALT_DEADLINE, halted).await.ok();
-        let outcome = outcome.map_err(|error| error.context(place(flow.name())));
-        let error = outcome.clone().err();
-        listeners.tell(move |listener, event| listener.on_terminated(event, error.as_ref())).await;
-        flow.note_end(outcome);
-    });
-    handle
+        outcome
+    }
 }
 
-async fn stop_deadline(flow: &FlowHandle) -> Result<()> {
-    flow.stop_request().cancelled().await;
+pub async fn catching_panics<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.map_err(Error::from_panic).flatten()
+}
+
+async fn stop_deadline(flow: &FlowContext) -> Result<()> {
+    flow.stop_requested().await;
     tokio::time::sleep(STOP_DEADLINE).await;
-    let troubles: String = flow.context().troubles().iter().map(|trouble| format!("; {trouble}")).collect();
+    let troubles: String = flow.troubles().iter().map(|trouble| format!("; {trouble}")).collect();
     let late =
         format!("stopped without a last checkpoint, which took over {}{troubles}", format_duration(STOP_DEADLINE));
     Err(Error::unavailable(late)

@@ -1,11 +1,11 @@
 use std::collections::VecDeque;
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::SetOnce;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::{SetOnce, watch};
 use uuid::Uuid;
 
 use super::checkpointer::CheckpointRequests;
@@ -15,18 +15,24 @@ use crate::{Error, FlowContext, Result};
 
 const RECENT_REPORTS: usize = 100;
 
-/// Watches and stops a running flow. Dropping it leaves the flow running.
+/// Watches and stops a running flow, across its restarts. Dropping it leaves the flow running.
 #[derive(Clone)]
 pub struct FlowHandle(Arc<Shared>);
 
 struct Shared {
     context: FlowContext,
     plan: String,
-    sources: Weak<Sources>,
-    checkpoints: CheckpointRequests,
-    stop: CancellationToken,
+    /// `None` while the flow has no actors.
+    controls: watch::Sender<Option<Controls>>,
+    restarts: AtomicU64,
     reports: Mutex<Reports>,
     outcome: SetOnce<Result<()>>,
+}
+
+#[derive(Clone)]
+struct Controls {
+    sources: Weak<Sources>,
+    checkpoints: CheckpointRequests,
 }
 
 #[derive(Default)]
@@ -44,6 +50,8 @@ pub struct FlowStatus {
     /// Whether the last period had rows to read.
     pub is_data_available: bool,
     pub is_trigger_active: bool,
+    /// How often the flow has been restarted after a failure, tries that failed included.
+    pub restarts: u64,
     /// The watermark and what holds it, as of the last period.
     pub event_time: Option<EventTimeProgress>,
 }
@@ -54,7 +62,7 @@ impl FlowHandle {
         self.0.context.id
     }
 
-    /// New at every start.
+    /// New at every start, and kept across restarts.
     pub fn run_id(&self) -> Uuid {
         self.0.context.run_id
     }
@@ -68,6 +76,7 @@ impl FlowHandle {
         &self.0.plan
     }
 
+    /// Also true while the flow waits to restart.
     pub fn is_active(&self) -> bool {
         !self.0.outcome.initialized()
     }
@@ -80,14 +89,15 @@ impl FlowHandle {
             Some(Ok(())) => "Stopped".to_owned(),
             Some(Err(error)) => format!("Failed: {}", error.message()),
             None if !troubles.is_empty() => troubles.join("; "),
-            None if self.0.stop.is_cancelled() => "Stopping".to_owned(),
+            None if self.0.context.stop.is_cancelled() => "Stopping".to_owned(),
             None if let Some(partition) = no_watermark.and_then(|time| time.held_by.as_ref()) => {
                 format!("No watermark until {partition} has a row or is idle")
             }
             None if is_data_available => "Processing new data".to_owned(),
             None => "Waiting for data to arrive".to_owned(),
         };
-        FlowStatus { message, is_data_available, is_trigger_active: self.is_active(), event_time }
+        let restarts = self.0.restarts.load(Ordering::Relaxed);
+        FlowStatus { message, is_data_available, is_trigger_active: self.is_active(), restarts, event_time }
     }
 
     pub fn last_progress(&self) -> Option<Progress> {
@@ -105,8 +115,9 @@ impl FlowHandle {
     }
 
     /// Stops reading, lets the rows under way reach the sink, and checkpoints. Gives up after 15 seconds.
+    /// A flow that waits to restart ends at once, with the failure that it waited after.
     pub async fn stop(&self) -> Result<()> {
-        self.0.stop.cancel();
+        self.0.context.stop.cancel();
         self.await_termination().await
     }
 
@@ -116,55 +127,66 @@ impl FlowHandle {
 
     /// Waits until all that the sources hold now is in the sink and in a checkpoint, or the flow has ended.
     pub async fn process_all_available(&self) -> Result<()> {
-        tokio::select! {
-            biased;
-            outcome = self.await_termination() => outcome,
-            outcome = self.catch_up() => outcome,
+        let mut changes = self.0.controls.subscribe();
+        loop {
+            let controls = changes.borrow_and_update().clone();
+            let catch_up = async {
+                let Some(controls) = controls else { return std::future::pending().await };
+                controls.catch_up().await
+            };
+            tokio::select! {
+                biased;
+                outcome = self.await_termination() => return outcome,
+                _ = changes.changed() => {}
+                outcome = catch_up => return outcome,
+            }
         }
     }
+}
 
+impl Controls {
     async fn catch_up(&self) -> Result<()> {
-        for source in self.0.sources.upgrade().iter().flat_map(|sources| &sources.0) {
+        for source in self.sources.upgrade().iter().flat_map(|sources| &sources.0) {
             let latest = source.tracker.latest().await?;
             while source.positions().await.lags(&latest).any(|lag| lag > 0) {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         }
-        self.0.checkpoints.request().await;
+        self.checkpoints.request().await;
         Ok(())
     }
 }
 
-/// The coordinator's side.
+/// The supervisor's side.
 impl FlowHandle {
-    pub(super) fn new(
-        context: FlowContext,
-        plan: String,
-        sources: &Arc<Sources>,
-        checkpoints: CheckpointRequests,
-    ) -> Self {
-        let (sources, stop) = (Arc::downgrade(sources), context.stop.clone());
+    pub(super) fn new(context: FlowContext, plan: String) -> Self {
         Self(Arc::new(Shared {
             context,
             plan,
-            sources,
-            checkpoints,
-            stop,
+            controls: watch::Sender::new(None),
+            restarts: AtomicU64::new(0),
             reports: Mutex::default(),
             outcome: SetOnce::new(),
         }))
     }
 
-    pub(super) fn context(&self) -> &FlowContext {
-        &self.0.context
+    /// That of the first start, with the restarts since.
+    pub(super) fn context(&self) -> FlowContext {
+        let mut context = self.0.context.clone();
+        context.restarts = self.0.restarts.load(Ordering::Relaxed);
+        context
     }
 
-    pub(super) fn checkpoints(&self) -> &CheckpointRequests {
-        &self.0.checkpoints
+    pub(super) fn note_up(&self, sources: &Arc<Sources>, checkpoints: CheckpointRequests) {
+        self.0.controls.send_replace(Some(Controls { sources: Arc::downgrade(sources), checkpoints }));
     }
 
-    pub(super) fn stop_request(&self) -> &CancellationToken {
-        &self.0.stop
+    pub(super) fn note_down(&self) {
+        self.0.controls.send_replace(None);
+    }
+
+    pub(super) fn note_restart(&self) {
+        self.0.restarts.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(super) fn note_progress(&self, progress: Progress) {

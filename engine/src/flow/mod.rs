@@ -1,4 +1,4 @@
-//! A flow's life: starting, being driven, and ending.
+//! A flow's life: starting, being driven, restarting, and ending.
 
 mod checkpointer;
 mod coordinator;
@@ -7,47 +7,37 @@ mod reporter;
 mod schedule;
 mod sources;
 mod storage;
+mod supervisor;
 mod wiring;
 
 use std::sync::Arc;
 
 use futures::future::join_all;
 pub use handle::{FlowHandle, FlowStatus};
-use storage::Storage;
 pub(crate) use storage::blocking;
-use wiring::Wiring;
 
-use crate::checkpoint::{fit_to_flow, settle_with_sink};
 use crate::progress::Listener;
-use crate::{Dataflow, Error, FlowContext, ReadLimits, Result, Trigger};
+use crate::{Dataflow, Error, ReadLimits, Result, Trigger};
 
 impl Dataflow {
     /// Finds what would stop the flow from starting, short of opening its checkpoint. Moves no data.
     pub async fn check(&self) -> Result<()> {
         let checks = join_all(self.stage.sources().map(|(_, source)| source.check())).await;
-        Error::all(checks.into_iter().chain([self.check_settings()]).filter_map(Result::err))
+        let storage = self.storage.clone();
+        let storage = blocking(move || storage.map_or(Ok(()), |location| location.check())).await;
+        Error::all(checks.into_iter().chain([self.check_settings(), storage]).filter_map(Result::err))
             .map_err(|error| error.context(place(&self.name)))
     }
 
     /// Restores the flow from its checkpoint and sets it running on the caller's tokio runtime and the arbiters.
+    /// From then on, a failure that may pass restarts it.
     pub async fn start(self, listeners: Vec<Arc<dyn Listener>>) -> Result<FlowHandle> {
-        self.launch(listeners).await.map_err(|error| error.context(place(&self.name)))
-    }
-
-    async fn launch(&self, listeners: Vec<Arc<dyn Listener>>) -> Result<FlowHandle> {
-        self.check_settings()?;
-        let (storage, manifest) = Storage::claim(self.storage.clone(), self.full_refresh).await?;
-        let mut context = FlowContext::new(&self.pipeline, &self.name);
-        (context.id, context.generation) = (manifest.flow_id, manifest.generation + 1);
-        context.clock = self.clock.clone();
-
-        let mut checkpoint = settle_with_sink(manifest, &*self.sink, &context).await?;
-        fit_to_flow(&mut checkpoint, &self.stage)?;
-        context.is_resumed = checkpoint.epochs > 0;
-        let actors = Wiring::new(self, &context, &storage, &mut checkpoint).start_actors().await?;
-        // No row is read before this, so `latest` means the same offsets after a crash.
-        let checkpointer = checkpointer::Checkpointer::begin(context.clone(), storage, checkpoint, &actors).await?;
-        Ok(coordinator::spawn(self, context, actors, checkpointer, listeners).await)
+        let place = place(&self.name);
+        let start = async {
+            self.check_settings()?;
+            supervisor::start(self, listeners).await
+        };
+        start.await.map_err(|error| error.context(place))
     }
 
     fn check_settings(&self) -> Result<()> {

@@ -19,6 +19,7 @@ use crate::progress::{FlowEvent, Listener, Progress, Tally};
 /// A source that takes longer is reported without its lag.
 const LAG_DEADLINE: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub struct Listeners {
     pub listeners: Vec<Arc<dyn Listener>>,
     pub flow: FlowHandle,
@@ -42,45 +43,53 @@ impl Listeners {
     }
 }
 
-pub struct Reporter<'a> {
-    pub listeners: &'a Listeners,
-    pub roster: &'a Roster,
-    pub sources: &'a Sources,
-    pub sink: String,
-    pub checkpoints: Arc<Mutex<CheckpointLog>>,
+pub struct Reporter {
+    listeners: Listeners,
+    sink: String,
+    interval: Duration,
+    checkpoints: Arc<Mutex<CheckpointLog>>,
+    /// As of the report before.
+    before: Tally,
+    restarts: u64,
 }
 
-impl Reporter<'_> {
-    /// Reports each `interval` after `before`, and once more when the flow has `ended`.
-    pub async fn run(&self, mut before: Tally, interval: Duration, ended: &CancellationToken) {
-        loop {
-            let last = timeout(interval, ended.cancelled()).await.is_ok();
-            let tally = self.tally().await;
-            let flow = &self.listeners.flow;
-            let progress = tally.report_since(&before, flow.context(), &self.sink, self.checkpoints.lock().epochs);
-            if last || is_eventful(&progress) {
-                self.publish(progress).await;
-            } else {
-                flow.note_idle(progress);
-                self.listeners.tell(|listener, event| listener.on_idle(event)).await;
-            }
-            if last {
-                return;
-            }
-            before = tally;
+impl Reporter {
+    pub fn new(listeners: Listeners, sink: String, interval: Duration) -> Self {
+        Self { listeners, sink, interval, checkpoints: Arc::default(), before: Tally::of(Vec::new()), restarts: 0 }
+    }
+
+    /// Counts from here, with new actors that have yet to read.
+    pub async fn note_recovery(&mut self, roster: &Roster, checkpoints: Arc<Mutex<CheckpointLog>>) {
+        (self.before, self.checkpoints) = (Tally::of(roster.measure().await), checkpoints);
+    }
+
+    /// Reports each interval, and once more when the actors have `ended`.
+    pub async fn while_up(&mut self, roster: &Roster, sources: &Sources, ended: &CancellationToken) {
+        let mut last = false;
+        while !last {
+            last = timeout(self.interval, ended.cancelled()).await.is_ok();
+            self.report(tally(roster, sources).await, last).await;
         }
     }
 
-    async fn tally(&self) -> Tally {
-        // Asked first, so that rows which arrive and are read meanwhile do not count as lag.
-        let latest = join_all(self.sources.0.iter().map(|source| timeout(LAG_DEADLINE, source.tracker.latest()))).await;
-        let mut tally = Tally::of(self.roster.measure().await);
-        for (source, latest) in self.sources.0.iter().zip(latest) {
-            let entry = tally.sources.entry(source.name.clone()).or_default();
-            entry.description = source.description.clone();
-            entry.latest = latest.ok().and_then(Result::ok);
+    /// Reports each interval that no row has moved, and why, until the flow is up again or has ended.
+    pub async fn while_down(&mut self, settled: &CancellationToken) {
+        while timeout(self.interval, settled.cancelled()).await.is_err() {
+            self.report(self.before.standing_still(), true).await;
         }
-        tally
+    }
+
+    async fn report(&mut self, tally: Tally, even_if_idle: bool) {
+        let flow = &self.listeners.flow;
+        let progress = tally.report_since(&self.before, &flow.context(), &self.sink, self.checkpoints.lock().epochs);
+        let has_restarted = std::mem::replace(&mut self.restarts, progress.restarts) < progress.restarts;
+        if even_if_idle || has_restarted || is_eventful(&progress) {
+            self.publish(progress).await;
+        } else {
+            flow.note_idle(progress);
+            self.listeners.tell(|listener, event| listener.on_idle(event)).await;
+        }
+        self.before = tally;
     }
 
     async fn publish(&self, mut progress: Progress) {
@@ -91,6 +100,18 @@ impl Reporter<'_> {
         self.listeners.flow.note_progress(progress.clone());
         self.listeners.tell(move |listener, _| listener.on_progress(&progress)).await;
     }
+}
+
+async fn tally(roster: &Roster, sources: &Sources) -> Tally {
+    // Asked first, so that rows which arrive and are read meanwhile do not count as lag.
+    let latest = join_all(sources.0.iter().map(|source| timeout(LAG_DEADLINE, source.tracker.latest()))).await;
+    let mut tally = Tally::of(roster.measure().await);
+    for (source, latest) in sources.0.iter().zip(latest) {
+        let entry = tally.sources.entry(source.name.clone()).or_default();
+        entry.description = source.description.clone();
+        entry.latest = latest.ok().and_then(Result::ok);
+    }
+    tally
 }
 
 fn is_eventful(progress: &Progress) -> bool {

@@ -1,26 +1,39 @@
 //! The checkpoint store as async code uses it. A flow with no storage goes through the same steps and keeps nothing.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
+use uuid::Uuid;
 
-use crate::checkpoint::{Manifest, Store};
-use crate::{Error, Result};
+use crate::checkpoint::{Claim, Location, Manifest, Store, fit_to_flow};
+use crate::{Error, Result, Stage};
 
+#[derive(Clone)]
 pub struct Storage(Option<Arc<Mutex<Store>>>);
 
 impl Storage {
+    pub async fn open(location: Option<Location>, run_id: Uuid) -> Result<Self> {
+        let store = blocking(move || location.map(|location| Store::open(&location, run_id)).transpose()).await?;
+        Ok(Self(store.map(|store| Arc::new(Mutex::new(store)))))
+    }
+
+    /// Makes this run the owner, unless the checkpoint does not fit `flow`. Returns the manifest to go on from.
+    ///
     /// A full refresh only ignores the old checkpoint. It is replaced once the flow has started.
-    pub async fn claim(folder: Option<PathBuf>, full_refresh: bool) -> Result<(Self, Manifest)> {
-        let store = blocking(move || folder.as_deref().map(Store::claim).transpose()).await?;
-        let storage = Self(store.map(|store| Arc::new(Mutex::new(store))));
-        let saved = storage.with(None, move |store, saved| {
-            *saved = if full_refresh { None } else { store.read_manifest()? };
+    pub async fn claim(&self, claim: Claim, flow: Stage) -> Result<Manifest> {
+        let fresh = Manifest { generation: 1, ..Manifest::fresh(false) };
+        let claimed = self.with(fresh, move |store, manifest| {
+            match claim {
+                Claim::FullRefresh => drop(store.claim(claim, |_| Ok(()))?),
+                _ => *manifest = store.claim(claim, |saved| fit_to_flow(&mut saved.committed.clone(), &flow))?,
+            }
             Ok(())
         });
-        let manifest = saved.await?.unwrap_or_else(|| Manifest::fresh(!full_refresh));
-        Ok((storage, manifest))
+        claimed.await
+    }
+
+    pub async fn confirm_ownership(&self) -> Result<()> {
+        self.with((), |store, ()| store.confirm_ownership()).await
     }
 
     /// Lends `value` to `work` on a thread that may block, and gives it back.
@@ -30,7 +43,9 @@ impl Storage {
         work: impl FnOnce(&mut Store, &mut T) -> Result<()> + Send + 'static,
     ) -> Result<T> {
         let Some(store) = self.0.clone() else { return Ok(value) };
-        blocking(move || work(&mut store.lock(), &mut value).map(|()| value)).await
+        // Locked before the thread starts, so that work which a failed run left behind cannot follow a restart's.
+        let mut store = store.lock_owned().await;
+        blocking(move || work(&mut store, &mut value).map(|()| value)).await
     }
 }
 

@@ -16,6 +16,9 @@ pub struct Progress {
     pub id: Uuid,
     pub run_id: Uuid,
     pub name: String,
+    /// How often this run has been restarted after a failure, tries that failed included.
+    #[serde(default)]
+    pub restarts: u64,
     /// When the period that the report covers began.
     #[serde(serialize_with = "to_the_millisecond")]
     pub timestamp: DateTime<Utc>,

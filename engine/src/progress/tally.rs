@@ -22,7 +22,7 @@ pub struct Tally {
     latencies: LatencyHistograms,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SourceTally {
     pub description: String,
     pub latest: Option<Positions>,
@@ -44,6 +44,13 @@ impl Tally {
         };
         actors.into_iter().for_each(|measures| tally.add(measures));
         tally
+    }
+
+    /// The same positions now, for a flow that has no actors to ask.
+    pub fn standing_still(&self) -> Self {
+        let mut sources = self.sources.clone();
+        sources.values_mut().for_each(|source| source.latest = None);
+        Self { sources, ..Self::of(Vec::new()) }
     }
 
     fn add(&mut self, measures: Measures) {
@@ -90,6 +97,7 @@ impl Tally {
             id: flow.id,
             run_id: flow.run_id,
             name: flow.flow.clone(),
+            restarts: flow.restarts,
             timestamp: before.timestamp,
             batch_id: epoch,
             batch_duration: seconds * 1000.0,

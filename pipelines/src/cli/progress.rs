@@ -47,6 +47,9 @@ pub(super) fn progress_line(progress: &Progress) -> String {
     }
     let no_watermark = progress.event_time.iter().filter(|time| time.watermark.is_none());
     parts.extend(no_watermark.flat_map(|time| &time.held_by).map(|holder| format!("no watermark from {holder}")));
+    if progress.restarts > 0 {
+        parts.push(format!("restarts {}", grouped(progress.restarts)));
+    }
     parts.extend(progress.troubles.iter().cloned());
     format!("{}: {}", progress.name, parts.join(" | "))
 }

@@ -1,8 +1,8 @@
-//! Gives each flow a checkpoint folder that is its own.
+//! Gives each flow a checkpoint folder, local or in an object store, that is its own.
 
 use std::path::{Component, Path, PathBuf};
 
-use swiftwater_engine::{Error, Result};
+use swiftwater_engine::{Error, Location, Result};
 
 use super::{CHECKPOINT_LOCATION, Flow, Pipeline, both};
 
@@ -10,19 +10,17 @@ const MAX_NAME_BYTES: usize = 200;
 
 impl Pipeline {
     /// `None` if the flow keeps no checkpoint. Of two flows that collide, the later one is blamed.
-    pub(super) fn checkpoint_folder(&self, flow: &Flow) -> Result<Option<PathBuf>> {
-        let storage = self.storage.iter().try_for_each(|storage| check_local("storage", storage));
-        both(storage, check_name(&flow.name))?;
-        let folder = self.folder_of(flow)?;
+    pub(super) fn checkpoint_folder(&self, flow: &Flow) -> Result<Option<Location>> {
+        let (folder, ()) = both(self.folder_of(flow), check_name(&flow.name))?;
         for earlier in self.flows.iter().take_while(|other| !std::ptr::eq(*other, flow)) {
             // Some file systems ignore case.
             if earlier.name.eq_ignore_ascii_case(&flow.name) {
                 return Err(Error::invalid(format!("there is already a flow named `{}`", earlier.name)));
             }
             if let (Some(ours), Ok(Some(theirs))) = (&folder, self.folder_of(earlier))
-                && (ours.starts_with(&theirs) || theirs.starts_with(ours))
+                && (ours.contains(&theirs) || theirs.contains(ours))
             {
-                let message = format!("its checkpoint in {} overlaps that of flow `{}`", ours.display(), earlier.name);
+                let message = format!("its checkpoint in {ours} overlaps that of flow `{}`", earlier.name);
                 return Err(Error::invalid(message)
                     .with_help("give each flow a sink with its own `checkpointLocation`, or leave that to `storage`")
                     .for_option(CHECKPOINT_LOCATION));
@@ -31,9 +29,13 @@ impl Pipeline {
         Ok(folder)
     }
 
-    fn folder_of(&self, flow: &Flow) -> Result<Option<PathBuf>> {
+    fn folder_of(&self, flow: &Flow) -> Result<Option<Location>> {
+        let storage = self.storage.as_ref().map(|storage| Location::parse("storage", storage)).transpose()?;
         let own = self.sinks.get(&flow.target).and_then(|target| target.checkpoint_location.clone());
-        own.or_else(|| Some(self.storage.as_ref()?.join(&flow.name))).map(|folder| resolve(&folder)).transpose()
+        match own.or_else(|| Some(storage?.join(&flow.name))) {
+            Some(Location::Folder(folder)) => Ok(Some(Location::Folder(resolve(&folder)?))),
+            other => Ok(other),
+        }
     }
 }
 
@@ -48,20 +50,6 @@ fn check_name(name: &str) -> Result<()> {
     Err(Error::invalid("this name cannot be that of a checkpoint folder").with_help(format!(
         "use up to {MAX_NAME_BYTES} of the letters a-z and A-Z, digits, `_`, `-` and `.`, with no `.` first"
     )))
-}
-
-/// Refuses a URL, which would otherwise become a local folder named `s3:`.
-pub fn check_local(option: &str, path: &Path) -> Result<()> {
-    let text = path.to_string_lossy();
-    let is_scheme =
-        |start: &str| start.len() > 1 && start.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-    let problem = match text.split_once(":/") {
-        // The rest of a URL may hold a secret.
-        Some((scheme, _)) if is_scheme(scheme) => format!("is a `{scheme}:` URL, and URLs are not supported yet"),
-        _ if text.trim().is_empty() => "is empty".to_owned(),
-        _ => return Ok(()),
-    };
-    Err(Error::invalid(format!("`{option}` {problem}")).with_help("give the path of a folder").for_option(option))
 }
 
 /// One spelling for a folder that may not exist yet: absolute, with links followed and no `..`.

@@ -94,7 +94,7 @@ impl Pipeline {
             Err(error) => return both(Err(error), self.check_sources(flow).await).map(|(text, ())| text),
         };
         dataflow.check().await?;
-        let checkpoint = dataflow.storage.as_ref().map(|folder| format!("checkpoint in {}", folder.display()));
+        let checkpoint = dataflow.storage.as_ref().map(|folder| format!("checkpoint in {folder}"));
         let notes = [checkpoint.unwrap_or_else(|| NO_CHECKPOINT.to_owned()), replay_verdict].into_iter();
         Ok(notes.fold(dataflow.explain(), |text, note| format!("{text}\n  {note}")))
     }

@@ -23,7 +23,7 @@ pub use running::Running;
 pub(crate) use signals::Signals;
 use swiftwater_connectors::{IntoSink, IntoSource, IntoTable};
 use swiftwater_engine::progress::{Listener, Progress};
-use swiftwater_engine::{Error, Result, Sink};
+use swiftwater_engine::{Error, Location, Result, Sink};
 
 use crate::dialect::Session;
 use crate::frame::Origin;
@@ -46,7 +46,7 @@ pub struct Pipeline {
 
 struct Target {
     sink: Arc<dyn Sink>,
-    checkpoint_location: Option<PathBuf>,
+    checkpoint_location: Option<Location>,
 }
 
 impl Pipeline {
@@ -62,7 +62,8 @@ impl Pipeline {
         }
     }
 
-    /// The folder for checkpoints, in which each flow has a folder of its own name. Without one, nothing is kept.
+    /// The folder for checkpoints, or a URL such as `s3://bucket/prefix`. In it, each flow has a folder of its own name.
+    /// Without one, nothing is kept.
     #[must_use]
     pub fn storage(mut self, folder: impl AsRef<Path>) -> Self {
         self.storage = Some(folder.as_ref().to_owned());
@@ -114,10 +115,10 @@ impl Pipeline {
         if self.sinks.contains_key(&name) {
             return Err(Error::invalid(format!("there is already a sink named `{name}`")));
         }
-        let checkpoint_location = sink.options_mut().remove(CHECKPOINT_LOCATION).map(PathBuf::from);
+        let location = sink.options_mut().remove(CHECKPOINT_LOCATION);
+        let location = location.map(|text| Location::parse(CHECKPOINT_LOCATION, Path::new(&text))).transpose();
         let in_sink = |error: Error| error.context(format!("sink `{name}`"));
-        let location = checkpoint_location.iter().try_for_each(|path| folders::check_local(CHECKPOINT_LOCATION, path));
-        let sink = both(sink.into_sink(), location).map_err(in_sink)?.0;
+        let (sink, checkpoint_location) = both(sink.into_sink(), location).map_err(in_sink)?;
         self.sinks.insert(name, Target { sink, checkpoint_location });
         Ok(())
     }

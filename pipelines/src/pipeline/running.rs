@@ -52,7 +52,8 @@ impl Running {
         try_join_all(self.flows.iter().map(FlowHandle::process_all_available)).await.map(drop)
     }
 
-    /// Waits until every flow has ended. If one fails, stops the others, so that half a pipeline never runs unnoticed.
+    /// Waits until every flow has ended. One that fails is logged at once, and the others go on.
+    /// Gives the error of each that failed.
     pub async fn await_termination(&self) -> Result<()> {
         self.stop_after(std::future::pending()).await
     }
@@ -68,7 +69,7 @@ impl Running {
 
     async fn stop_after(&self, request: impl Future<Output = ()>) -> Result<()> {
         tokio::select! {
-            _ = try_join_all(self.flows.iter().map(FlowHandle::await_termination)) => {}
+            _ = join_all(self.flows.iter().map(FlowHandle::await_termination)) => {}
             () = request => {}
         }
         self.stop().await

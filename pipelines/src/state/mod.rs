@@ -7,7 +7,6 @@ mod listing;
 mod names;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -15,7 +14,7 @@ pub use listing::{FlowState, OperatorState, SourcePosition, TableSummary};
 use swiftwater_connectors::IntoTable;
 use swiftwater_connectors::local::MemoryTable;
 use swiftwater_engine::time::NO_WATERMARK;
-use swiftwater_engine::{Error, FlowContext, OperatorSnapshot, Result, Snapshot, Stage};
+use swiftwater_engine::{Error, FlowContext, Location, OperatorSnapshot, Result, Snapshot, Stage};
 
 use crate::dialect::Session;
 use crate::frame::Origin;
@@ -45,7 +44,7 @@ impl SavedState {
     }
 
     /// Reads the checkpoint of the flow whose last stage is `stage`.
-    pub(crate) async fn add(&mut self, flow: FlowContext, folder: Option<PathBuf>, stage: &Stage) -> Result<()> {
+    pub(crate) async fn add(&mut self, flow: FlowContext, folder: Option<Location>, stage: &Stage) -> Result<()> {
         let snapshot = match folder {
             Some(folder) => Snapshot::read(folder).await?,
             None => None,

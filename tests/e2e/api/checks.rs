@@ -103,7 +103,7 @@ async fn checkpoint_location_overrides_storage_for_one_flow() -> Result<()> {
 }
 
 #[tokio::test]
-async fn storage_must_be_a_folder() -> Result<()> {
+async fn storage_must_be_a_folder_or_a_buckets_url() -> Result<()> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut pipeline = pipeline().await.storage("s3://key:secret@127.0.0.1/bucket");
     assert_refused(
@@ -113,7 +113,7 @@ async fn storage_must_be_a_folder() -> Result<()> {
     pipeline.create_sink("out", MemorySink::new())?;
     copy(&mut pipeline, "copy", "out");
     let refusal = pipeline.start().await.unwrap_err().to_string();
-    assert!(refusal.contains("`storage` is a `s3:` URL") && !refusal.contains("secret"), "{refusal}");
+    assert!(refusal.contains("`storage` has more than a bucket") && !refusal.contains("secret"), "{refusal}");
     assert_refused(pipeline.storage(file.path()).check().await, &["is not a folder"]);
     Ok(())
 }

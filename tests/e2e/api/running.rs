@@ -115,13 +115,22 @@ async fn a_restart_goes_on_from_the_checkpoint_and_a_full_refresh_does_not() -> 
 }
 
 #[tokio::test]
-async fn one_flows_failure_stops_the_others_and_is_the_outcome() -> Result<()> {
+async fn one_flows_failure_leaves_the_others_running_and_is_the_outcome() -> Result<()> {
     let (mut pipeline, diary) = (Pipeline::new("test"), Diary::default());
-    divide(&mut pipeline, "sound", &[1]);
+    let (source, sink) = divide(&mut pipeline, "sound", &[1]);
     divide(&mut pipeline, "broken", &[1, 0]);
     pipeline.add_listener(diary.clone());
     // Spawning shows that a pipeline can run on any task.
-    let outcome = tokio::spawn(async move { pipeline.start().await?.await_termination().await }).await.unwrap();
+    let running = tokio::spawn(async move { pipeline.start().await }).await.unwrap()?;
+    let sound = running.flow("sound").unwrap();
+    let outlive = async {
+        running.flow("broken").unwrap().await_termination().await.unwrap_err();
+        push(&source, &[2]);
+        sound.process_all_available().await.unwrap();
+        assert!(sound.is_active() && sink.json_rows().len() == 2);
+        sound.stop().await.unwrap();
+    };
+    let (outcome, ()) = tokio::join!(running.await_termination(), outlive);
     assert_eq!(outcome.as_ref().map_err(Error::kind), Err(ErrorKind::BadRow));
     assert_refused(outcome, &["flow `broken`", "offset 1"]);
     assert!(diary.has("sound ended None") && diary.has("broken ended Some(BadRow)"), "{:?}", diary.0);

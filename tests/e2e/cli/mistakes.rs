@@ -79,7 +79,7 @@ async fn broken_toml_is_reported_once_a_line() {
 
 #[tokio::test]
 async fn what_is_not_built_is_refused() {
-    let pipeline = r#"storage = "s3://bucket/state"
+    let pipeline = r#"storage = "hdfs://cluster/state"
 sources.plain.format = "rate"
 sinks.out.format = "console"
 flows.sorted = { target = "out", sql = "SELECT value FROM plain" }
@@ -94,7 +94,7 @@ stateMemory = "1 GB"
 outputMode = "complete"
 "#;
     let expected =
-        [("1:1", "`s3:` URL"), ("12:1", "`stateMemory` is not supported"), ("13:1", "`complete` is not one of")];
+        [("1:1", "`hdfs:` URL"), ("12:1", "`stateMemory` is not supported"), ("13:1", "`complete` is not one of")];
     assert_problems(&check(pipeline).await, &expected);
 }
 

@@ -50,7 +50,7 @@ async fn a_connection_lost_at_any_step_leaves_each_row_once() {
 }
 
 #[tokio::test]
-async fn an_epoch_too_large_to_keep_stops_with_its_connection_and_a_restart_loses_nothing() {
+async fn an_epoch_too_large_to_keep_restarts_the_flow_with_its_connection_and_loses_nothing() {
     let setup = "CREATE TABLE t (id bigint, filler text);
         CREATE FUNCTION shrink() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN new.filler = NULL; RETURN new; END';
         CREATE TRIGGER shrink BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION shrink();
@@ -62,9 +62,9 @@ async fn an_epoch_too_large_to_keep_stops_with_its_connection_and_a_restart_lose
     (0..33).for_each(|id| job.push_pairs([(id, 4 << 20)]));
     job.wait_for("SELECT last_value FROM stored", "33").await;
     proxy.cut();
-    assert_fails(running.process_all_available().await, "too large to keep");
-    job.assert_each_id_once(0).await;
-    job.drain(job.sink().batch_size(1)).await;
+    running.process_all_available().await.unwrap();
+    running.stop().await.unwrap();
+    assert_eq!(running.flows()[0].status().restarts, 1);
     job.assert_each_id_once(33).await;
 }
 
@@ -75,9 +75,9 @@ async fn a_run_that_dies_between_the_commit_and_its_checkpoint_repeats_nothing()
         let running = job.start(job.sink().port(proxy.port()).retry_timeout(Duration::ZERO)).await;
         proxy.lose_reply_to(step.as_bytes());
         job.push_ids(round * 300..round * 300 + 300);
-        running.process_all_available().await.unwrap_err();
-        job.assert_each_id_once(300).await;
-        job.drain(job.sink()).await;
+        running.process_all_available().await.unwrap();
+        assert!(running.flows()[0].status().restarts > 0);
+        running.stop().await.unwrap();
         job.assert_each_id_once(round * 300 + 300).await;
     }
 }
@@ -93,6 +93,25 @@ async fn a_fenced_run_stops_and_commits_nothing_more() {
     new.drain(new.sink()).await;
     assert_fails(fenced.process_all_available().await, "has taken the table over");
     new.assert_each_id_once(5).await;
+}
+
+#[tokio::test]
+async fn a_restart_does_not_take_the_table_back_from_a_newer_run() {
+    let (old, proxy) = (job().await, Proxy::start(postgres().await.port()));
+    let waiting = old.start(old.sink().port(proxy.port()).retry_timeout(Duration::ZERO).batch_size(5)).await;
+    proxy.refuse();
+    old.push_ids(0..5);
+    wait_for_status(&waiting, "from the last checkpoint").await;
+
+    // It has committed nothing, so only the row's owner tells of it.
+    let new = Job::on(old.database.clone(), NUMBERS);
+    let running = new.start(new.sink()).await;
+    proxy.resume();
+    assert_fails(waiting.process_all_available().await, "has taken the table over");
+    new.push_ids(0..3);
+    running.process_all_available().await.unwrap();
+    running.stop().await.unwrap();
+    new.assert_each_id_once(3).await;
 }
 
 #[tokio::test]

@@ -82,13 +82,15 @@ async fn a_stalled_write_times_out_shows_in_the_status_and_cannot_land_late() {
 }
 
 #[tokio::test]
-async fn the_flow_fails_when_retries_run_out_and_a_restart_loses_nothing() {
+async fn the_flow_restarts_when_retries_run_out_and_loses_nothing() {
     let (job, proxy) = (Job::new(NUMBERS, KEYED).await, Proxy::start(postgres().await.port()));
     let running = job.start(job.sink().port(proxy.port()).retry_timeout(Duration::from_millis(200))).await;
     proxy.refuse();
     job.push_ids(0..5);
-    assert_fails(running.await_termination().await, "raise `retryTimeout`");
-    job.drain(job.sink()).await;
+    wait_for_status(&running, "from the last checkpoint").await;
+    proxy.resume();
+    running.process_all_available().await.unwrap();
+    running.stop().await.unwrap();
     job.assert_each_id_once(5).await;
 }
 
@@ -103,8 +105,9 @@ async fn a_write_that_outlives_its_run_cannot_replace_the_next_runs_rows() {
     let running = job.start(job.sink().port(proxy.port()).retry_timeout(Duration::ZERO)).await;
     job.push_pairs([(1, 1)]);
     wait_for_connections(&job, "wait_event_type = 'Lock'", 1).await;
-    proxy.cut();
-    running.await_termination().await.unwrap_err();
+    proxy.refuse();
+    wait_for_status(&running, "from the last checkpoint").await;
+    running.stop().await.unwrap_err();
 
     job.push_pairs([(1, 2)]);
     job.drain(job.sink().batch_interval(Duration::from_hours(1))).await;

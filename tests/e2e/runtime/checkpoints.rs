@@ -15,7 +15,7 @@ impl Bench {
         bench
     }
 
-    fn files(&self, prefix: &str) -> Vec<PathBuf> {
+    pub(super) fn files(&self, prefix: &str) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.storage.path().join("flow")).unwrap().map(Result::unwrap);
         entries
             .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))

@@ -1,8 +1,10 @@
-//! The runtime under strain: slow sinks, crashes, and checkpoints that are damaged or do not fit.
+//! The runtime under strain: slow sinks, crashes, restarts, takeovers, and checkpoints that are damaged or do not fit.
 
 mod backpressure;
 mod checkpoints;
 mod crashes;
+mod remote;
+mod supervision;
 mod triggers;
 
 use std::path::Path;

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use swiftwater::engine::{Location, Snapshot};
 use swiftwater_tests::Folder;
 
 use super::*;
@@ -37,7 +38,7 @@ async fn every_read_beside_a_flow_that_compacts_sees_one_whole_checkpoint() -> R
     // The engine's own read has no planning between its turns, so it meets many a file as it goes.
     let read = async {
         while !is_done.load(Ordering::Relaxed) {
-            let snapshot = swiftwater::engine::Snapshot::read(folder.clone()).await.unwrap().unwrap();
+            let snapshot = Snapshot::read(Location::Folder(folder.clone())).await.unwrap().unwrap();
             assert_eq!(snapshot.sources["source"].get("memory", 0), Some(snapshot.operators[0].key_count() as i64));
         }
     };

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tokio::sync::OnceCell;
 
-use crate::folder::Folder;
+use crate::folder::{Folder, cache_folder};
 use crate::process::find_program;
 use crate::wait::blocking;
 
@@ -63,9 +63,4 @@ fn cache_file() -> PathBuf {
     let mut hasher = DefaultHasher::new();
     POM.hash(&mut hasher);
     cache_folder().join(format!("kafka-{:016x}", hasher.finish()))
-}
-
-fn cache_folder() -> PathBuf {
-    let home = || std::env::home_dir().unwrap_or_else(std::env::temp_dir).join(".cache");
-    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("swiftwater")
 }

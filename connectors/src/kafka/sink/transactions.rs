@@ -40,12 +40,12 @@ impl Transactions {
     /// Looks before it fences, so that a run which is refused leaves the rightful writer alone.
     pub async fn take_over(&self, accept: AcceptMarker<'_>) -> Result<(Producer, Option<Marker>)> {
         // A marker whose commit is still under way shows only to a reader that waits for it.
-        if accept(self.read_marker("read_uncommitted").await?).is_err() {
-            accept(self.read_marker("read_committed").await?)?;
+        if accept(self.read_marker("read_uncommitted").await?).await.is_err() {
+            accept(self.read_marker("read_committed").await?).await?;
         }
         let producer = self.fence(self.target.sink.settings.clone()).await?;
         let marker = self.read_marker("read_committed").await?;
-        accept(marker)?;
+        accept(marker).await?;
         Ok((producer, marker))
     }
 

@@ -23,6 +23,7 @@ pub struct CommitRow {
     target: String,
     owner: String,
     flow_id: String,
+    is_restart: bool,
 }
 
 impl CommitRow {
@@ -34,6 +35,7 @@ impl CommitRow {
             target: settings.table.to_string(),
             owner: flow.run_id.to_string(),
             flow_id: flow.id.to_string(),
+            is_restart: flow.restarts > 0,
         }
     }
 
@@ -70,9 +72,14 @@ impl CommitRow {
             self.table.quoted()
         );
         connection.begin().await?;
-        self.follow_renaming(connection).await?;
-        let marker = self.query(connection, &claim, &[]).await?.as_ref().map(marker).transpose()?.flatten();
-        let accepted = accept(marker);
+        // A restart has owned the row all along, unless a newer run has taken it, which then keeps it.
+        let marker = if self.is_restart {
+            self.settled_marker(connection).await?
+        } else {
+            self.follow_renaming(connection).await?;
+            self.query(connection, &claim, &[]).await?.as_ref().map(marker).transpose()?.flatten()
+        };
+        let accepted = accept(marker).await;
         connection.end(if accepted.is_ok() { "COMMIT" } else { "ROLLBACK" }).await?;
         Ok(accepted.map(|()| marker)?)
     }

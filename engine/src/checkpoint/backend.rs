@@ -1,0 +1,34 @@
+//! The little that checkpoints need of a place to keep files.
+
+use std::io::{self, Write};
+
+use crate::Result;
+
+/// Writes a file's bytes, the same ones each time.
+pub type Contents<'a> = &'a dyn Fn(&mut dyn Write) -> io::Result<()>;
+
+/// A flat set of files that never change. Every call blocks, and sees all that earlier calls of any process did.
+///
+/// A failure that may pass is [`Unavailable`](crate::ErrorKind::Unavailable).
+pub trait Backend: Send + Sync {
+    /// For messages. Never a secret.
+    fn path_of(&self, name: &str) -> String;
+
+    fn list(&self) -> Result<Vec<String>>;
+
+    /// `None` if there is no such file.
+    fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
+
+    /// The file appears whole or not at all, and is durable on return. False if the name is taken, which it may be by
+    /// an earlier try of this very call.
+    fn create(&self, name: &str, contents: Contents) -> Result<bool>;
+
+    /// Files that are already gone are no error.
+    fn remove(&self, names: &[String]) -> Result<()>;
+}
+
+pub fn to_bytes(contents: Contents) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    contents(&mut bytes).map_err(crate::Error::internal)?;
+    Ok(bytes)
+}
