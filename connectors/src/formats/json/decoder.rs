@@ -10,9 +10,13 @@ use swiftwater_engine::Result;
 use super::Malformed;
 use super::column::Input;
 use super::object::Object;
+use super::template::Template;
 
 /// Arrow counts a column's bytes in 32 bits.
 const MAX_BATCH_BYTES: usize = i32::MAX as usize;
+
+/// How many messages take the ordinary way between tries at a template, so that varied ones lose little.
+const TEMPLATE_PAUSE: usize = 64;
 
 /// Gathers one row from each message. Keys that are not among its fields are skipped.
 pub struct JsonDecoder {
@@ -21,11 +25,13 @@ pub struct JsonDecoder {
     bytes: usize,
     /// Where jiter unescapes strings, kept so that it is allocated once.
     tape: Vec<u8>,
+    template: Option<Template>,
+    parsed_in_full: usize,
 }
 
 impl JsonDecoder {
     pub fn new(fields: &Fields) -> Result<Self> {
-        Ok(Self { object: Object::new(fields)?, rows: 0, bytes: 0, tape: Vec::new() })
+        Ok(Self { object: Object::new(fields)?, rows: 0, bytes: 0, tape: Vec::new(), template: None, parsed_in_full: 0 })
     }
 
     /// Adds the row of a message that is exactly one JSON object. A failure leaves no trace.
@@ -58,6 +64,22 @@ impl JsonDecoder {
         if self.bytes + message.len() > MAX_BATCH_BYTES {
             return Err(Malformed::new("the message takes its batch past 2 GiB"));
         }
+        let sound = self.read_by_template(message) || self.parse(message, permissive)?;
+        self.rows += 1;
+        self.bytes += message.len();
+        Ok(sound)
+    }
+
+    fn read_by_template(&mut self, message: &[u8]) -> bool {
+        let Some(template) = &self.template else { return false };
+        if template.read(message, &mut self.object, self.rows).is_none() {
+            self.object.truncate(self.rows);
+            self.template = None;
+        }
+        self.template.is_some()
+    }
+
+    fn parse(&mut self, message: &[u8], permissive: bool) -> Result<bool, Malformed> {
         let jiter = Jiter::with_tape(message, mem::take(&mut self.tape)).with_allow_inf_nan();
         let mut input = Input { jiter, permissive, sound: true };
         let outcome = match input.jiter.peek() {
@@ -66,8 +88,10 @@ impl JsonDecoder {
         };
         self.tape = input.jiter.into_tape();
         outcome.inspect_err(|_| self.object.truncate(self.rows))?;
-        self.rows += 1;
-        self.bytes += message.len();
+        if self.parsed_in_full.is_multiple_of(TEMPLATE_PAUSE) {
+            self.template = Template::of(message, &self.object);
+        }
+        self.parsed_in_full += 1;
         Ok(input.sound)
     }
 }

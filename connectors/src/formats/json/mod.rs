@@ -8,6 +8,7 @@ mod malformed;
 mod object;
 #[cfg(test)]
 mod tests;
+mod template;
 mod write;
 
 pub use decoder::JsonDecoder;

@@ -44,6 +44,24 @@ impl Object {
             place += 1;
             next = input.jiter.next_key()?;
         }
+        self.complete(row, filled)
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.columns.len()
+    }
+
+    pub(super) fn column_named(&self, key: &str) -> Option<usize> {
+        self.keys.by_name.get(key).copied()
+    }
+
+    pub(super) fn column(&mut self, index: usize) -> &mut Column {
+        &mut self.columns[index]
+    }
+
+    /// Ends a row of which `filled` columns have a value.
+    #[inline]
+    pub(super) fn complete(&mut self, row: usize, filled: usize) -> Result<(), Malformed> {
         if filled < self.columns.len() { self.fill_missing(row) } else { Ok(()) }
     }
 
