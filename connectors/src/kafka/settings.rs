@@ -48,11 +48,9 @@ const FAR_CONSUMER: Table = &[
     ("max.partition.fetch.bytes", "8388608"),
 ];
 
-/// Any linger costs a whole millisecond. Without one, rows gather only while the broker is busy with a request.
+/// No row waits out the linger: the writer cuts it short once it has handed a round over.
 /// The topic's limit decides which messages are too large, short of ours.
-const PRODUCER: Table = &[("linger.ms", "0"), ("message.max.bytes", "67108864")];
-const NEAR_PRODUCER: Table = &[("max.in.flight", "2")];
-const FAR_PRODUCER: Table = &[("max.in.flight", "5")];
+const PRODUCER: Table = &[("linger.ms", "5"), ("max.in.flight", "5"), ("message.max.bytes", "67108864")];
 
 const FIXED_CONSUMER: Table = &[
     ("enable.auto.commit", "false"),
@@ -181,9 +179,8 @@ impl Settings {
     }
 
     /// Likewise.
-    pub fn producer(&self, distance: Distance) -> Result<Client> {
-        let requests = if distance == Distance::Near { NEAR_PRODUCER } else { FAR_PRODUCER };
-        Client::producer(&self.config(&[PRODUCER, requests, FIXED_PRODUCER])).map_err(refusal)
+    pub fn producer(&self) -> Result<Client> {
+        Client::producer(&self.config(&[PRODUCER, FIXED_PRODUCER])).map_err(refusal)
     }
 
     fn config(&self, tables: &[Table]) -> ClientConfig {

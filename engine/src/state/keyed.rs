@@ -91,9 +91,20 @@ impl<V: Values> KeyedState<V> {
 
     /// Finds or makes the slot of each key. The caller may change the values in those slots and no others.
     pub fn update(&mut self, keys: &Keys) -> Result<(Vec<Slot>, &mut V)> {
+        // Each pass is a short loop, so that the cache misses of neighbouring rows overlap.
+        let hashes: Vec<_> = keys.iter().map(|(_, hash)| hash).collect();
+        let guess = |&hash: &u64| self.tables[group_of(hash)].find(hash, |_| true).copied();
+        let mut guesses: Vec<_> = hashes.iter().map(guess).collect();
+        for (row, guess) in guesses.iter_mut().enumerate() {
+            *guess = guess.filter(|&slot| self.entries[slot].key.len() == keys.get(row).len());
+        }
         let mut slots = Vec::with_capacity(keys.len());
-        for (key, hash) in keys.iter() {
-            let slot = self.slot_of(key, hash)?;
+        for (row, guess) in guesses.into_iter().enumerate() {
+            let key = keys.get(row);
+            let slot = match guess {
+                Some(slot) if self.key(slot) == key => slot,
+                _ => self.slot_of(key, hashes[row])?,
+            };
             self.change(slot)?;
             slots.push(slot);
         }

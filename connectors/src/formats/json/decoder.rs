@@ -31,7 +31,14 @@ pub struct JsonDecoder {
 
 impl JsonDecoder {
     pub fn new(fields: &Fields) -> Result<Self> {
-        Ok(Self { object: Object::new(fields)?, rows: 0, bytes: 0, tape: Vec::new(), template: None, parsed_in_full: 0 })
+        Ok(Self {
+            object: Object::new(fields)?,
+            rows: 0,
+            bytes: 0,
+            tape: Vec::new(),
+            template: None,
+            parsed_in_full: 0,
+        })
     }
 
     /// Adds the row of a message that is exactly one JSON object. A failure leaves no trace.

@@ -6,9 +6,9 @@ mod encoder;
 mod leaves;
 mod malformed;
 mod object;
+mod template;
 #[cfg(test)]
 mod tests;
-mod template;
 mod write;
 
 pub use decoder::JsonDecoder;

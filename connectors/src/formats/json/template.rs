@@ -70,7 +70,8 @@ const HEAD: usize = size_of::<u128>();
 
 impl Literal {
     fn new(bytes: &[u8]) -> Self {
-        let word = |byte_at: fn(&u8) -> u8| u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).map_or(0, byte_at)));
+        let word =
+            |byte_at: fn(&u8) -> u8| u128::from_le_bytes(std::array::from_fn(|at| bytes.get(at).map_or(0, byte_at)));
         Self { bytes: bytes.into(), head: word(|byte| *byte), head_mask: word(|_| u8::MAX) }
     }
 

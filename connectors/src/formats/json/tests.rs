@@ -180,4 +180,19 @@ proptest! {
             prop_assert_eq!(&serde_json::from_str::<Value>(pair[1].as_ref().unwrap()).unwrap(), row);
         }
     }
+
+    #[test]
+    fn a_message_reads_the_same_after_one_that_is_spelled_nearly_alike(
+        row in nested_row(),
+        edits in vec((any::<prop::sample::Index>(), prop::sample::select(&b" ,:\"{}1nx"[..])), 0..3),
+    ) {
+        let first = row.to_string().into_bytes();
+        let mut second = first.clone();
+        for (at, byte) in edits {
+            second.insert(at.index(second.len() + 1), byte);
+        }
+        for ddl in [NESTED, "s STRING, absent INT"] {
+            prop_assert_eq!(&recode(ddl, &[&first, &second])[1], &recode(ddl, &[&second])[0]);
+        }
+    }
 }

@@ -47,6 +47,12 @@ impl Client {
         self.0.native_ptr()
     }
 
+    /// Sends a producer's messages without linger, until all their reports have been served or time is up.
+    pub fn flush(&self, timeout: Duration) {
+        // SAFETY: the client is alive.
+        unsafe { rd::rd_kafka_flush(self.ptr(), millis(timeout)) };
+    }
+
     /// Of one topic, or of all.
     pub fn metadata(&self, topic: Option<&str>, timeout: Duration) -> Result<Metadata, Fault> {
         let code = |error: KafkaError| error.rdkafka_error_code().unwrap_or(Code::InvalidTopic).into();

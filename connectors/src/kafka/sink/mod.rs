@@ -3,6 +3,7 @@
 mod layout;
 mod outcomes;
 mod partitions;
+mod rounds;
 mod shipments;
 mod transactions;
 mod writer;
@@ -66,7 +67,7 @@ impl Sink for KafkaSink {
         }
         let connect = move || {
             // A producer, so that settings which do not go together are refused here.
-            let cluster = Cluster::new(sink.settings.producer(Distance::Near)?, &sink.settings, Retries::default());
+            let cluster = Cluster::new(sink.settings.producer()?, &sink.settings, Retries::default());
             let counts = PartitionCounts::new(cluster);
             if let Some(topic) = &sink.topic {
                 counts.look_up(topic)?.ok_or_else(|| counts.cluster.missing_topic(topic).for_option("topic"))?;
@@ -89,7 +90,7 @@ struct Target {
 impl Target {
     /// A producer that is connecting. Blocks.
     fn producer(&self, settings: &Settings) -> Result<Producer> {
-        let mut producer = Producer::new(settings.producer(self.distance)?);
+        let mut producer = Producer::new(settings.producer()?);
         if let Some(topic) = &self.sink.topic {
             producer.open_topic(topic).map_err(Error::external)?;
         }

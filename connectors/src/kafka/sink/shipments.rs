@@ -31,7 +31,6 @@ struct Shipment {
     open: usize,
     to_resend: Vec<u32>,
     rejected: Vec<u32>,
-    bytes: usize,
     added: Instant,
 }
 
@@ -44,9 +43,6 @@ pub struct Shipments {
     kept_bytes: usize,
     /// Some of the open transaction's rows were not kept.
     has_forgotten: bool,
-    /// Of the shipments that are not confirmed.
-    pub open_rows: usize,
-    pub open_bytes: usize,
     /// Rows that the producer has yet to report on.
     pub unanswered: usize,
 }
@@ -56,14 +52,12 @@ impl Shipments {
         Self { transactional, ..Self::default() }
     }
 
-    pub fn add(&mut self, parcel: Parcel, bytes: usize) -> ShipmentId {
+    pub fn add(&mut self, parcel: Parcel) -> ShipmentId {
         let rows = parcel.batch().rows.clone();
         let (open, added) = (rows.num_rows(), Instant::now());
-        self.open_rows += open;
-        self.open_bytes += bytes;
         self.unanswered += open;
         let (to_resend, rejected) = (Vec::new(), Vec::new());
-        self.queue.push_back(Shipment { rows, parcel: Some(parcel), open, to_resend, rejected, bytes, added });
+        self.queue.push_back(Shipment { rows, parcel: Some(parcel), open, to_resend, rejected, added });
         let id = self.first.wrapping_add(self.queue.len() as u32 - 1);
         self.close(ticket(id, 0), 0);
         id
@@ -105,10 +99,7 @@ impl Shipments {
             && let Some(parcel) = shipment.parcel.take()
         {
             parcel.confirm();
-            let (rows, bytes) = (shipment.rows.num_rows(), shipment.bytes);
             let kept = if self.transactional { self.shipment(ticket).rows.get_array_memory_size() } else { 0 };
-            self.open_rows -= rows;
-            self.open_bytes -= bytes;
             self.kept_bytes += kept;
         }
     }

@@ -1,4 +1,4 @@
-//! Sends parcels as they come, and confirms each when the broker has acknowledged its rows.
+//! Sends parcels in rounds, and confirms each when the broker has acknowledged its rows.
 //!
 //! A broker refuses a whole request for the sake of one row, or for its size. Sending the rest again must not put
 //! them behind later rows of the same key. So the producer is set to halt at the first refusal. The writer then
@@ -22,11 +22,12 @@ use super::Target;
 use super::layout::Messages;
 use super::outcomes::Outcomes;
 use super::partitions::partition_of;
+use super::rounds::Rounds;
 use super::shipments::{ShipmentId, ticket};
 use super::transactions::Transactions;
 use crate::kafka::cluster::topic_name;
 use crate::kafka::ffi::{Outbound, Producer};
-use crate::kafka::settings::{Distance, Settings};
+use crate::kafka::settings::Settings;
 use crate::kafka::threads::{detach, off_thread};
 
 /// A wait for the broker that is longer than this shows in the flow's status.
@@ -45,8 +46,9 @@ pub struct KafkaWriter {
     flow: FlowContext,
     producer: Producer,
     transactions: Option<Transactions>,
+    rounds: Rounds,
     outcomes: Outcomes,
-    /// Rows with no key go to one partition, and those of the next parcel to the next.
+    /// Rows with no key go to one partition, and those of the next round to the next.
     turn: u32,
     row_bytes: usize,
     trouble: Option<Trouble>,
@@ -58,20 +60,21 @@ impl Writer for KafkaWriter {
         let mut checks = tokio::time::interval(STALL / 4);
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let (has_room, is_waiting) = (self.has_room(), self.outcomes.shipments.unanswered > 0);
+            let (has_room, unanswered) = (self.rounds.has_room(), self.outcomes.shipments.unanswered);
             tokio::select! {
                 biased;
                 () = poll_fn(|cx| self.producer.poll_events(cx)) => self.serve()?,
-                _ = checks.tick(), if is_waiting => self.check_for_stall(),
+                _ = checks.tick(), if unanswered > 0 => self.check_for_stall(),
                 work = queue.next(), if has_room => match work {
-                    Work::Rows(parcel) => self.ship(parcel).await?,
-                    // No row is ever held back.
+                    Work::Rows(parcel) => self.gather(parcel)?,
+                    // Rows only ever wait for the broker.
                     Work::Flush => {}
                     Work::Commit(commit) => {
                         self.commit(commit.marker()).await?;
                         commit.confirm();
                     }
                 },
+                round = self.rounds.next(unanswered) => self.ship(round).await?,
             }
             while self.outcomes.halted {
                 self.restart().await?;
@@ -83,16 +86,8 @@ impl Writer for KafkaWriter {
 impl KafkaWriter {
     pub fn new(target: Arc<Target>, flow: FlowContext, producer: Producer, transactions: Option<Transactions>) -> Self {
         let outcomes = Outcomes::new(&target.sink.settings, transactions.is_some());
-        Self { target, flow, producer, transactions, outcomes, turn: 0, row_bytes: 0, trouble: None }
-    }
-
-    /// Near a broker, few enough rows that they stay in cache. Far from it, enough to fill the round trip.
-    fn has_room(&self) -> bool {
-        let (rows, bytes) = match self.target.distance {
-            Distance::Near => (8192, 4 << 20),
-            Distance::Far => (65_536, 32 << 20),
-        };
-        self.outcomes.shipments.open_rows < rows && self.outcomes.shipments.open_bytes < bytes
+        let rounds = Rounds::new(&target.sink.settings, target.distance);
+        Self { target, flow, producer, transactions, rounds, outcomes, turn: 0, row_bytes: 0, trouble: None }
     }
 
     fn serve(&mut self) -> Result<()> {
@@ -114,13 +109,22 @@ impl KafkaWriter {
         }
     }
 
-    async fn ship(&mut self, parcel: Parcel) -> Result<()> {
-        let rows = parcel.batch().len();
+    fn gather(&mut self, parcel: Parcel) -> Result<()> {
         let messages = self.target.layout.encode(&parcel.batch().rows, self.row_bytes)?;
-        self.row_bytes = messages.bytes() / rows.max(1);
+        self.row_bytes = messages.bytes() / parcel.batch().len().max(1);
+        self.rounds.add(parcel, messages);
+        Ok(())
+    }
+
+    async fn ship(&mut self, round: Vec<(Parcel, Messages)>) -> Result<()> {
         self.turn = self.turn.wrapping_add(1);
-        let id = self.outcomes.shipments.add(parcel, messages.bytes());
-        self.send(id, &messages, 0..rows as u32).await
+        for (parcel, messages) in round {
+            let rows = 0..parcel.batch().len() as u32;
+            let id = self.outcomes.shipments.add(parcel);
+            self.send(id, &messages, rows).await?;
+        }
+        self.rounds.release(&self.producer.client);
+        Ok(())
     }
 
     async fn send(&mut self, id: ShipmentId, messages: &Messages, rows: impl Iterator<Item = u32>) -> Result<()> {
