@@ -32,6 +32,11 @@ impl Report<'_> {
         self.0.iter().map(|message| (message._private.addr(), error_of(message)))
     }
 
+    /// For each message, whether it has a key.
+    pub fn keyed(&self) -> impl Iterator<Item = bool> {
+        self.0.iter().map(|message| !message.key.is_null())
+    }
+
     /// The first ticket and the length of each run of messages whose tickets are of one `group`.
     pub fn runs(&self, group: impl Fn(Ticket) -> usize) -> impl Iterator<Item = (Ticket, usize)> {
         let runs = self.0.chunk_by(move |a, b| group(a._private.addr()) == group(b._private.addr()));

@@ -86,7 +86,10 @@ impl Outcomes {
     fn read_failure(&mut self, report: &Report<'_>) -> Result<()> {
         self.halted = true;
         let (count, bytes) = (report.outcomes().len(), report.bytes());
-        for (ticket, error) in report.outcomes() {
+        // When just one message of a request is invalid, librdkafka blames them all.
+        let blames_all = count > 1 && report.outcomes().all(|(_, error)| error == Some(Code::InvalidRecord));
+        let lacks_a_key = report.keyed().any(|keyed| !keyed);
+        for ((ticket, error), keyed) in report.outcomes().zip(report.keyed()) {
             match error.unwrap_or(Code::InvalidDifferentRecord) {
                 Code::MessageSizeTooLarge | Code::MessageBatchTooLarge if count == 1 => self.shipments.reject(
                     ticket,
@@ -99,7 +102,13 @@ impl Outcomes {
                     self.next_request_bytes = self.next_request_bytes.min(half).max(1);
                     self.resend_in_order(ticket, report);
                 }
-                code @ (Code::InvalidRecord | Code::InvalidTimestamp) => self.shipments.reject(
+                Code::InvalidRecord if blames_all && !lacks_a_key => {
+                    return Err(Error::external(format!(
+                        "Kafka refused one or more of {count} messages as invalid, and did not say which"
+                    )));
+                }
+                Code::InvalidRecord if blames_all && keyed => self.resend_in_order(ticket, report),
+                code @ Code::InvalidRecord => self.shipments.reject(
                     ticket,
                     format!(
                         "Kafka refused its message: {code}; a compacted topic, for one, needs every row to have a key"
