@@ -100,6 +100,8 @@ pub enum Delivery {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub flow_id: Uuid,
+    /// Tells apart two copies of one checkpoint, which count generations and epochs alike.
+    pub run_id: Uuid,
     pub generation: u64,
     pub epoch: u64,
 }

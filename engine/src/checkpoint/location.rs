@@ -10,6 +10,7 @@ use url::Url;
 use super::bucket::Bucket;
 use super::files::Files;
 use super::folder::Folder;
+use super::manifest::Manifest;
 use crate::{Error, Result};
 
 const SCHEMES: [&str; 7] = ["s3", "s3a", "gs", "az", "azure", "abfs", "abfss"];
@@ -79,9 +80,10 @@ impl Location {
         }
     }
 
-    /// Finds whether it can be reached, and writes nothing. Blocks.
-    pub(crate) fn check(&self) -> Result<()> {
-        self.look()?.map_or(Ok(()), |files| files.list().map(drop))
+    /// Finds whether it can be read and whether what it holds `fits`, and writes nothing. Blocks.
+    pub(crate) fn check(&self, fits: impl Fn(&Manifest) -> Result<()>) -> Result<()> {
+        let Some(files) = self.look()? else { return Ok(()) };
+        files.read_newest()?.1?.as_ref().map_or(Ok(()), fits)
     }
 }
 

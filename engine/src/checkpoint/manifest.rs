@@ -16,7 +16,6 @@ const FORMAT: u32 = 1;
 pub struct Manifest {
     pub flow_id: Uuid,
     /// The owner that wrote it.
-    #[serde(default)]
     pub run_id: Uuid,
     pub generation: u64,
     pub committed: Checkpoint,
@@ -26,6 +25,8 @@ pub struct Manifest {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
+    /// Empty until a flow has started.
+    pub pipeline: String,
     /// How many epochs it covers.
     pub epochs: u64,
     pub sources: BTreeMap<String, Positions>,

@@ -57,8 +57,15 @@ fn matching(manifest: &Manifest, found: Option<Marker>) -> Result<&Checkpoint> {
     )))
 }
 
-/// Refuses a changed flow that the saved positions or state cannot serve.
-pub fn fit_to_flow(checkpoint: &mut Checkpoint, flow: &Stage) -> Result<()> {
+/// Refuses another pipeline's checkpoint, and a changed flow that the saved positions or state cannot serve.
+pub fn fit_to_flow(checkpoint: &mut Checkpoint, pipeline: &str, flow: &Stage) -> Result<()> {
+    let owner = std::mem::replace(&mut checkpoint.pipeline, pipeline.to_owned());
+    if !owner.is_empty() && owner != pipeline {
+        return Err(Error::checkpoint(format!(
+            "the checkpoint belongs to pipeline `{owner}`, and this is `{pipeline}`"
+        ))
+        .with_help(format!("give each pipeline its own `storage`; if this one was renamed, name it `{owner}` again")));
+    }
     let operators = flow.flatten().into_iter().flat_map(|stage| &stage.operators);
     let planned: BTreeMap<_, _> = (operators.filter_map(|operator| operator.state_identity()))
         .map(|identity| (identity.name, SavedOperator::new(identity.schema)))
@@ -100,8 +107,8 @@ mod tests {
 
     #[test]
     fn the_sinks_marker_chooses_the_checkpoint() {
-        let flow_id = Uuid::new_v4();
-        let marker = |epoch| Some(Marker { flow_id, generation: 1, epoch });
+        let (flow_id, run_id) = (Uuid::new_v4(), Uuid::new_v4());
+        let marker = |epoch| Some(Marker { flow_id, run_id, generation: 1, epoch });
         let after =
             |epoch| Checkpoint { epochs: epoch + 1, marker: marker(epoch), follows_sink: true, ..Default::default() };
         let manifest = Manifest { flow_id, committed: after(4), pending: Some(after(5)), ..Manifest::fresh(true) };
@@ -112,6 +119,8 @@ mod tests {
         assert!(refusal(marker(3)).contains("restored"));
         assert!(refusal(None).contains("restored"));
         assert!(refusal(marker(6)).contains("older copy"));
-        assert!(refusal(Some(Marker { flow_id: Uuid::new_v4(), generation: 1, epoch: 5 })).contains("another flow"));
+        let other = Uuid::new_v4();
+        assert!(refusal(marker(5).map(|ours| Marker { flow_id: other, ..ours })).contains("another flow"));
+        assert!(refusal(marker(5).map(|ours| Marker { run_id: other, ..ours })).contains("older copy"));
     }
 }

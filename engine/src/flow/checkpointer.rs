@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{MissedTickBehavior, timeout};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
+use super::announcer::announce;
 use super::sources::Sources;
 use super::storage::Storage;
 use super::wiring::Actors;
 use crate::actors::barrier::{Barrier, CommitOrder, HeldWriter, Part};
 use crate::checkpoint::{Checkpoint, Manifest};
 use crate::state::Delta;
-use crate::{Error, FlowContext, Marker, Positions, Result, Trouble};
+use crate::{FlowContext, Marker, Positions, Result};
 
-const TRACKER_DEADLINE: Duration = Duration::from_secs(5);
 /// An idle flow writes nothing, so it has to look to learn that it was taken over.
 const IDLE_OWNERSHIP_CHECK: Duration = Duration::from_secs(5);
 
@@ -28,9 +29,6 @@ pub struct Checkpointer {
     last_known_owner: Instant,
     sources: Arc<Sources>,
     parts: usize,
-    /// The positions that the sources' trackers have heard of, and why they have not heard the latest.
-    announced: BTreeMap<String, Positions>,
-    announcing_trouble: Option<Trouble>,
     pub log: Arc<Mutex<CheckpointLog>>,
 }
 
@@ -74,8 +72,6 @@ impl Checkpointer {
             last_known_owner: Instant::now(),
             sources: actors.sources.clone(),
             parts: actors.checkpoint_parts,
-            announced: BTreeMap::new(),
-            announcing_trouble: None,
             log: Arc::default(),
         };
         checkpointer.commit(start, false).await?;
@@ -92,16 +88,25 @@ impl Checkpointer {
         let mut timer = tokio::time::interval(interval);
         timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         timer.reset();
-        loop {
-            let request = tokio::select! {
-                biased;
-                () = finish.cancelled() => return self.checkpoint(true).await,
-                Some(request) = requests.recv() => Some(request),
-                _ = timer.tick() => None,
-            };
-            self.checkpoint(false).await?;
-            request.map(|done| done.send(()));
-        }
+        let (news, heard) = watch::channel(BTreeMap::new());
+        let announcing = announce(self.flow.clone(), self.sources.clone(), heard);
+        let checkpointing = async move {
+            loop {
+                let (last, request) = tokio::select! {
+                    biased;
+                    () = finish.cancelled() => (true, None),
+                    Some(request) = requests.recv() => (false, Some(request)),
+                    _ = timer.tick() => (false, None),
+                };
+                self.checkpoint(last).await?;
+                news.send_replace(self.committed.sources.clone());
+                request.map(|done| done.send(()));
+                if last {
+                    return Ok(());
+                }
+            }
+        };
+        tokio::try_join!(checkpointing, announcing.map(Ok)).map(drop)
     }
 
     async fn checkpoint(&mut self, last: bool) -> Result<()> {
@@ -123,7 +128,6 @@ impl Checkpointer {
             self.storage.confirm_ownership().await?;
             self.last_known_owner = Instant::now();
         }
-        self.announce().await;
         Ok(())
     }
 
@@ -171,7 +175,8 @@ impl Checkpointer {
 
     /// Makes `next` durable as pending, then has the sink commit. Returns the time that the sink took.
     async fn commit_in_sink(&self, next: &mut Checkpoint, writer: HeldWriter) -> Result<Duration> {
-        let marker = Marker { flow_id: self.flow.id, generation: self.flow.generation, epoch: self.committed.epochs };
+        let FlowContext { id: flow_id, run_id, generation, .. } = self.flow;
+        let marker = Marker { flow_id, run_id, generation, epoch: self.committed.epochs };
         next.marker = Some(marker);
         let manifest = self.manifest(self.committed.clone(), Some(next.clone()));
         self.storage.with(manifest, |store, manifest| store.write_manifest(manifest)).await?;
@@ -200,22 +205,5 @@ impl Checkpointer {
     fn manifest(&self, committed: Checkpoint, pending: Option<Checkpoint>) -> Manifest {
         let FlowContext { id: flow_id, run_id, generation, .. } = self.flow;
         Manifest { flow_id, run_id, generation, committed, pending }
-    }
-
-    /// Tells each source what is committed, so that lag monitors can see it.
-    async fn announce(&mut self) {
-        let mut failure = None;
-        for source in &self.sources.0 {
-            let positions = &self.committed.sources[&source.name];
-            if self.announced.get(&source.name) != Some(positions) {
-                let outcome = timeout(TRACKER_DEADLINE, source.tracker.committed(positions)).await;
-                match outcome.map_err(Error::unavailable).flatten() {
-                    Ok(()) => drop(self.announced.insert(source.name.clone(), positions.clone())),
-                    Err(error) => failure = Some(format!("cannot publish the positions of `{}`: {error}", source.name)),
-                }
-            }
-        }
-        let known = self.announcing_trouble.take();
-        self.announcing_trouble = failure.map(|message| known.unwrap_or_else(|| self.flow.report_trouble(message)));
     }
 }

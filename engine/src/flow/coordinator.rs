@@ -29,11 +29,11 @@ pub struct Coordinator {
 impl Coordinator {
     /// Takes the storage and then the sink, and restores the actors. They read nothing yet.
     pub async fn recover(flow: &Dataflow, storage: &Storage, claim: Claim, mut context: FlowContext) -> Result<Self> {
-        let manifest = storage.claim(claim, flow.stage.clone()).await?;
+        let manifest = storage.claim(claim, flow).await?;
         (context.id, context.generation) = (manifest.flow_id, manifest.generation);
         let still_owner = || storage.confirm_ownership().boxed();
         let mut checkpoint = settle_with_sink(manifest, &*flow.sink, &context, &still_owner).await?;
-        fit_to_flow(&mut checkpoint, &flow.stage)?;
+        fit_to_flow(&mut checkpoint, &flow.pipeline, &flow.stage)?;
         context.is_resumed = checkpoint.epochs > 0;
         let actors = Wiring::new(flow, &context, storage, &mut checkpoint).start_actors().await?;
         // No row is read before this, so `latest` means the same offsets after a crash.

@@ -1,5 +1,6 @@
 //! A flow's life: starting, being driven, restarting, and ending.
 
+mod announcer;
 mod checkpointer;
 mod coordinator;
 mod handle;
@@ -16,15 +17,16 @@ use futures::future::join_all;
 pub use handle::{FlowHandle, FlowStatus};
 pub(crate) use storage::blocking;
 
+use crate::checkpoint::{Manifest, fit_to_flow};
 use crate::progress::Listener;
 use crate::{Dataflow, Error, ReadLimits, Result, Trigger};
 
 impl Dataflow {
-    /// Finds what would stop the flow from starting, short of opening its checkpoint. Moves no data.
+    /// Finds what would stop the flow from starting. Moves no data and writes nothing.
     pub async fn check(&self) -> Result<()> {
         let checks = join_all(self.stage.sources().map(|(_, source)| source.check())).await;
-        let storage = self.storage.clone();
-        let storage = blocking(move || storage.map_or(Ok(()), |location| location.check())).await;
+        let (storage, fits) = (self.storage.clone(), self.checkpoint_test());
+        let storage = blocking(move || storage.map_or(Ok(()), |location| location.check(fits))).await;
         Error::all(checks.into_iter().chain([self.check_settings(), storage]).filter_map(Result::err))
             .map_err(|error| error.context(place(&self.name)))
     }
@@ -38,6 +40,12 @@ impl Dataflow {
             supervisor::start(self, listeners).await
         };
         start.await.map_err(|error| error.context(place))
+    }
+
+    /// Tells whether the flow can go on from a manifest.
+    fn checkpoint_test(&self) -> impl Fn(&Manifest) -> Result<()> + Send + 'static {
+        let (pipeline, stage) = (self.pipeline.clone(), self.stage.clone());
+        move |saved| fit_to_flow(&mut saved.committed.clone(), &pipeline, &stage)
     }
 
     fn check_settings(&self) -> Result<()> {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 use uuid::Uuid;
 
-use crate::checkpoint::{Claim, Location, Manifest, Store, fit_to_flow};
-use crate::{Error, Result, Stage};
+use crate::checkpoint::{Claim, Location, Manifest, Store};
+use crate::{Dataflow, Error, Result};
 
 #[derive(Clone)]
 pub struct Storage(Option<Arc<Mutex<Store>>>);
@@ -20,12 +20,13 @@ impl Storage {
     /// Makes this run the owner, unless the checkpoint does not fit `flow`. Returns the manifest to go on from.
     ///
     /// A full refresh only ignores the old checkpoint. It is replaced once the flow has started.
-    pub async fn claim(&self, claim: Claim, flow: Stage) -> Result<Manifest> {
+    pub async fn claim(&self, claim: Claim, flow: &Dataflow) -> Result<Manifest> {
+        let fits = flow.checkpoint_test();
         let fresh = Manifest { generation: 1, ..Manifest::fresh(false) };
         let claimed = self.with(fresh, move |store, manifest| {
             match claim {
                 Claim::FullRefresh => drop(store.claim(claim, |_| Ok(()))?),
-                _ => *manifest = store.claim(claim, |saved| fit_to_flow(&mut saved.committed.clone(), &flow))?,
+                _ => *manifest = store.claim(claim, fits)?,
             }
             Ok(())
         });

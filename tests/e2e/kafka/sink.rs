@@ -113,7 +113,10 @@ async fn a_row_that_is_too_large_stops_the_flow_and_is_never_passed() -> Result<
 async fn a_compacted_topic_rejects_only_the_rows_without_a_key() -> Result<()> {
     // librdkafka reports a request with one invalid message in another way than a request with several.
     for keyless in [vec![3], vec![3, 13, 23]] {
-        let record = |n: i64| Record { key: (!keyless.contains(&n)).then(|| n.to_string().into()), ..Record::new(n.to_string()) };
+        let record = |n: i64| Record {
+            key: (!keyless.contains(&n)).then(|| n.to_string().into()),
+            ..Record::new(n.to_string())
+        };
         let input = topic_of((0..30).map(record)).await;
         let output = kafka().await.topic_with(1, &[("cleanup.policy", "compact")]).await;
         let letters = set_aside(&Job::new(), from_start(&input).await, COPY, connector().await.topic(&output)).await?;

@@ -158,13 +158,13 @@ async fn a_dropped_table_is_not_quietly_continued() {
 }
 
 #[tokio::test]
-async fn a_renamed_pipeline_goes_on_from_its_checkpoint() {
+async fn a_renamed_flow_goes_on_from_its_checkpoint() {
     let mut job = job().await;
     for (round, name) in (0..).zip(["old", "new", "old"]) {
-        job.name = name;
+        job.flow = name;
         job.push_ids(round..round + 1);
-        job.drain(job.sink()).await;
-        assert_eq!(job.value("SELECT pipeline FROM swiftwater_commits").await, name);
+        job.drain(job.sink().option("checkpointLocation", job.storage.path().display())).await;
+        assert_eq!(job.value("SELECT flow FROM swiftwater_commits").await, name);
     }
     job.assert_each_id_once(3).await;
 }

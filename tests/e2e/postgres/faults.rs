@@ -143,7 +143,7 @@ async fn the_victim_of_a_deadlock_tries_again() {
 #[tokio::test]
 async fn flows_that_write_the_same_keys_in_opposite_orders_do_not_deadlock() {
     let rising = Job::new(NUMBERS, KEYED).await;
-    let falling = Job { name: "falling", ..Job::on(rising.database.clone(), NUMBERS) };
+    let falling = Job { flow: "falling", ..Job::on(rising.database.clone(), NUMBERS) };
     for round in 0..15 {
         rising.push_pairs((0..1000).map(|id| (id, round)));
         falling.push_pairs((0..1000).rev().map(|id| (id, round)));

@@ -30,7 +30,7 @@ struct Job {
     source: MemorySource,
     storage: Folder,
     query: String,
-    name: &'static str,
+    flow: &'static str,
     /// Sends refused rows to the table `dead`.
     dead_letters: bool,
     tune: fn(&mut Flow),
@@ -50,7 +50,7 @@ impl Job {
             source: MemorySource::new(schema, 1).unwrap(),
             storage: Folder::new("checkpoints"),
             query: "SELECT * FROM input".to_owned(),
-            name: "job",
+            flow: "flow",
             dead_letters: false,
             tune: |_| (),
         }
@@ -80,14 +80,14 @@ impl Job {
     }
 
     fn pipeline(&self, sink: impl IntoSink) -> Result<Pipeline> {
-        let mut pipeline = Pipeline::new(self.name).storage(self.storage.path());
+        let mut pipeline = Pipeline::new("job").storage(self.storage.path());
         pipeline.create_view("input", pipeline.read_stream(self.source.clone())?)?;
         pipeline.create_sink("out", sink)?;
         if self.dead_letters {
             pipeline.create_sink("dead", self.sink().table("dead"))?;
         }
         let stream = pipeline.sql(&self.query)?;
-        let flow = pipeline.update_flow("flow", "out", stream).parallelism(1);
+        let flow = pipeline.update_flow(self.flow, "out", stream).parallelism(1);
         if self.dead_letters {
             flow.dead_letter("dead");
         }

@@ -38,7 +38,8 @@ async fn flows_share_a_poolers_connections_and_leave_nothing_in_them() {
     let flows = [("a", Delivery::AtLeastOnce), ("b", Delivery::AtLeastOnce), ("c", Delivery::ExactlyOnce)];
     join_all(flows.map(async |(name, delivery)| {
         database.execute(&format!("CREATE TABLE {name} (id bigint PRIMARY KEY, n bigint CHECK (n <> 77))")).await;
-        let job = Job { name, tune: |flow| _ = flow.on_bad_row(OnBadRow::Skip), ..Job::on(database.clone(), NUMBERS) };
+        let job =
+            Job { flow: name, tune: |flow| _ = flow.on_bad_row(OnBadRow::Skip), ..Job::on(database.clone(), NUMBERS) };
         job.push_ids(0..300);
         let sink = job.sink().port(pooler.port).table(name).delivery(delivery);
         job.drain(sink.batch_size(10).retry_timeout(Duration::ZERO)).await;

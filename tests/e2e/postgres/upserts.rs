@@ -80,7 +80,7 @@ async fn an_aggregate_into_a_missing_table_is_keyed_by_its_groups() {
 #[tokio::test]
 async fn flows_that_race_to_create_their_tables_all_start() {
     let database = postgres().await.database().await;
-    let jobs = ["a", "b", "c", "d", "e", "f"].map(|name| Job { name, ..Job::on(database.clone(), NUMBERS) });
+    let jobs = ["a", "b", "c", "d", "e", "f"].map(|name| Job { flow: name, ..Job::on(database.clone(), NUMBERS) });
     (0..).zip(&jobs).for_each(|(id, job)| job.push_pairs([(id, 0)]));
     join_all(jobs.iter().map(|job| job.drain(job.sink().table("racing.t")))).await;
     assert_eq!(database.rows("SELECT count(*) FROM racing.t").await, ["6"]);

@@ -74,6 +74,18 @@ async fn a_checkpoint_of_a_later_format_is_refused() {
 }
 
 #[tokio::test]
+async fn check_and_start_refuse_the_checkpoint_of_another_pipeline_with_a_flow_of_the_same_name() {
+    let bench = Bench::with_one_checkpoint().await;
+    let mut other = Pipeline::new("other").storage(bench.storage.path());
+    other.create_view("events", other.read_stream(bench.events.clone()).unwrap()).unwrap();
+    other.create_sink("out", MemorySink::new()).unwrap();
+    other.update_flow("flow", "out", other.sql(COUNT_BY_KEY).unwrap());
+    for error in [other.check().await.unwrap_err(), other.start().await.unwrap_err()] {
+        assert!(error.message().contains("belongs to pipeline `runtime`"), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_second_owner_is_refused_and_the_first_goes_on() {
     let bench = Bench::new();
     let first = bench.pipeline(COUNT_BY_KEY, |flow| flow).start().await.unwrap();

@@ -13,7 +13,8 @@ use crate::postgres::settings::Settings;
 use crate::postgres::table::{self, TableName};
 
 const DEFINITION: &str = "pipeline text, flow text, target text, owner uuid NOT NULL, \
-    flow_id uuid, generation bigint, epoch bigint, committed_at timestamptz, PRIMARY KEY (pipeline, flow, target)";
+    flow_id uuid, run_id uuid, generation bigint, epoch bigint, committed_at timestamptz, \
+    PRIMARY KEY (pipeline, flow, target)";
 const THIS_ROW: &str = "(pipeline, flow, target) = ($1, $2, $3)";
 
 pub struct CommitRow {
@@ -68,7 +69,7 @@ impl CommitRow {
         let claim = format!(
             "INSERT INTO {} (pipeline, flow, target, owner) VALUES ($1, $2, $3, $4::uuid) \
              ON CONFLICT (pipeline, flow, target) DO UPDATE SET owner = excluded.owner \
-             RETURNING flow_id::text, generation, epoch",
+             RETURNING flow_id::text, run_id::text, generation, epoch",
             self.table.quoted()
         );
         connection.begin().await?;
@@ -84,10 +85,10 @@ impl CommitRow {
         Ok(accepted.map(|()| marker)?)
     }
 
-    /// A checkpoint keeps its row when its pipeline gets a new name, which renaming the file is enough to do.
+    /// A checkpoint keeps its row when its flow gets a new name, as one with a `checkpointLocation` can.
     async fn follow_renaming(&self, connection: &Connection) -> Attempt<()> {
         let sql = format!(
-            "UPDATE {0} SET pipeline = $1, flow = $2 WHERE target = $3 AND flow_id = $5::uuid \
+            "UPDATE {0} SET flow = $2 WHERE pipeline = $1 AND target = $3 AND flow_id = $5::uuid \
              AND NOT EXISTS (SELECT FROM {0} WHERE {THIS_ROW})",
             self.table.quoted()
         );
@@ -109,7 +110,8 @@ impl CommitRow {
     /// Puts `next` into the open transaction, if the table is still as this run left it.
     pub async fn advance(&self, connection: &Connection, previous: Option<Marker>, next: Marker) -> Attempt<()> {
         let sql = format!(
-            "UPDATE {} SET flow_id = $5::uuid, generation = $6, epoch = $7, committed_at = clock_timestamp() \
+            "UPDATE {} SET flow_id = $5::uuid, generation = $6, epoch = $7, run_id = $9::uuid, \
+             committed_at = clock_timestamp() \
              WHERE {THIS_ROW} AND owner = $4::uuid AND epoch IS NOT DISTINCT FROM $8 RETURNING epoch",
             self.table.quoted()
         );
@@ -118,6 +120,7 @@ impl CommitRow {
             (&next.generation.cast_signed(), Type::INT8),
             (&next.epoch.cast_signed(), Type::INT8),
             (&previous.map(|marker| marker.epoch.cast_signed()), Type::INT8),
+            (&next.run_id.to_string(), Type::TEXT),
         ];
         if self.query(connection, &sql, &more).await?.is_some() {
             return Ok(());
@@ -144,12 +147,13 @@ impl CommitRow {
 }
 
 fn select(table: &TableName) -> String {
-    format!("SELECT owner::text, flow_id::text, generation, epoch FROM {}", table.quoted())
+    format!("SELECT owner::text, flow_id::text, run_id::text, generation, epoch FROM {}", table.quoted())
 }
 
 fn marker(row: &Row) -> Attempt<Option<Marker>> {
     let Some(flow_id) = row.try_get("flow_id")? else { return Ok(None) };
     let number = |column| row.try_get::<_, i64>(column).map(i64::cast_unsigned);
     let flow_id = Uuid::parse_str(flow_id).map_err(Error::external)?;
-    Ok(Some(Marker { flow_id, generation: number("generation")?, epoch: number("epoch")? }))
+    let run_id = Uuid::parse_str(row.try_get("run_id")?).map_err(Error::external)?;
+    Ok(Some(Marker { flow_id, run_id, generation: number("generation")?, epoch: number("epoch")? }))
 }
