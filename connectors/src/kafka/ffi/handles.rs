@@ -109,14 +109,15 @@ impl Events {
         self.serve(|_| ())
     }
 
-    /// Empties the queue. Each delivery report is lent to `delivered`.
-    pub(super) fn serve(&self, mut delivered: impl FnMut(*mut rd::rd_kafka_event_t)) -> Vec<Fault> {
+    /// Empties the queue. Each delivery report is given to `delivered`.
+    pub(super) fn serve(&self, mut delivered: impl FnMut(Event)) -> Vec<Fault> {
         let mut faults = Vec::new();
         // SAFETY: the queue is alive. Each event is read only as its own type, and is freed once.
         unsafe {
-            while let Some(event) = NonNull::new(rd::rd_kafka_queue_poll(self.0.handle, 0)).map(NonNull::as_ptr) {
+            while let Some(owned) = NonNull::new(rd::rd_kafka_queue_poll(self.0.handle, 0)).map(Event) {
+                let event = owned.ptr();
                 match rd::rd_kafka_event_type(event) {
-                    rd::RD_KAFKA_EVENT_DR => delivered(event),
+                    rd::RD_KAFKA_EVENT_DR => delivered(owned),
                     rd::RD_KAFKA_EVENT_ERROR => faults.push(Fault {
                         code: rd::rd_kafka_event_error(event).into(),
                         text: text_at(rd::rd_kafka_event_error_string(event)),
@@ -129,10 +130,25 @@ impl Events {
                     }
                     _ => {}
                 }
-                rd::rd_kafka_event_destroy(event);
             }
         }
         faults
+    }
+}
+
+/// Whoever keeps one must drop it before its client.
+pub(super) struct Event(NonNull<rd::rd_kafka_event_t>);
+
+impl Event {
+    pub fn ptr(&self) -> *mut rd::rd_kafka_event_t {
+        self.0.as_ptr()
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours, and its client is alive.
+        unsafe { rd::rd_kafka_event_destroy(self.ptr()) }
     }
 }
 

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use rdkafka::bindings::{self as rd, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as Value};
 
 use super::client::take_error;
-use super::handles::Topic;
+use super::handles::{Event, Topic};
 use super::{Client, Code, Events, Fault, TransactionFault};
 
 /// Names a message in its report. It travels in place of a pointer.
@@ -55,6 +55,8 @@ impl Report<'_> {
 }
 
 pub struct Producer {
+    /// A flush lasts for as long as a report is kept.
+    last_report: Option<Event>,
     topics: hashbrown::HashMap<String, Topic>,
     /// Messages by partition. Empty between calls, and kept for its memory.
     gathered: Vec<Vec<rd::rd_kafka_message_t>>,
@@ -64,13 +66,13 @@ pub struct Producer {
     pub client: Client,
 }
 
-// SAFETY: the vectors of pointers are empty between calls.
+// SAFETY: the vectors of pointers are empty between calls, and an event may be freed on any thread.
 unsafe impl Send for Producer {}
 
 impl Producer {
     pub fn new(client: Client) -> Self {
         let events = Events::of(&client);
-        Self { topics: <_>::default(), gathered: Vec::new(), reported: Vec::new(), events, client }
+        Self { last_report: None, topics: <_>::default(), gathered: Vec::new(), reported: Vec::new(), events, client }
     }
 
     pub fn open_topic(&mut self, name: &str) -> Result<(), Fault> {
@@ -157,10 +159,11 @@ impl Producer {
 
     /// Lends out each report that has arrived, and returns the client's errors.
     pub fn serve(&mut self, mut reported: impl FnMut(Report<'_>)) -> Vec<Fault> {
-        let messages = &mut self.reported;
+        let (messages, last_report) = (&mut self.reported, &mut self.last_report);
         // SAFETY: the event is a delivery report, which owns its messages until we return. The vector has the
         // room that we state, and a pointer that is not null has the layout of a reference.
         self.events.serve(|event| unsafe {
+            let event = last_report.insert(event).ptr();
             let count = rd::rd_kafka_event_message_count(event);
             messages.reserve(count);
             let count = rd::rd_kafka_event_message_array(event, messages.as_mut_ptr(), count);
@@ -168,12 +171,29 @@ impl Producer {
         })
     }
 
+    pub fn prolongs_flush(&self) -> bool {
+        self.last_report.is_some()
+    }
+
+    pub fn let_flush_end(&mut self) {
+        self.last_report = None;
+    }
+
     /// Fails every message that is not on its way to a broker.
     pub fn purge_queued(&self) {
+        self.purge(rd::RD_KAFKA_PURGE_F_QUEUE);
+    }
+
+    fn purge(&self, flags: c_int) {
         // SAFETY: the client is alive.
-        unsafe {
-            rd::rd_kafka_purge(self.client.ptr(), rd::RD_KAFKA_PURGE_F_QUEUE | rd::RD_KAFKA_PURGE_F_NON_BLOCKING)
-        };
+        unsafe { rd::rd_kafka_purge(self.client.ptr(), flags | rd::RD_KAFKA_PURGE_F_NON_BLOCKING) };
+    }
+}
+
+/// A flush may keep the client alive for a while, and it must not send old rows after a new producer's.
+impl Drop for Producer {
+    fn drop(&mut self) {
+        self.purge(rd::RD_KAFKA_PURGE_F_QUEUE | rd::RD_KAFKA_PURGE_F_INFLIGHT);
     }
 }
 

@@ -3,26 +3,32 @@
 //! An idempotent producer sends nothing more to a partition that has five messages on the way. If it holds more
 //! that are ready, its thread spins until the answer comes, which on a small machine takes the broker's own core. So
 //! rows gather here instead. Handing them over must not wake a send of the first few either, so the producer lingers,
-//! and a flush ends the linger once it has them all.
+//! and a flush ends the linger once it has them all. While rounds are tiny the flush is kept going, which spares each
+//! of them two thread wake-ups.
 
 use std::sync::mpsc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures::FutureExt;
 use swiftwater_engine::Parcel;
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::layout::Messages;
-use crate::kafka::ffi::Client;
+use crate::kafka::ffi::{Client, Producer};
 use crate::kafka::settings::{Distance, Settings};
 use crate::kafka::threads::detach;
 
 /// librdkafka's `RD_KAFKA_IDEMP_MAX_INFLIGHT`, which it compares with messages and not with requests.
 const MESSAGES_IN_FLIGHT: usize = 5;
-/// By then every linger has run out by itself.
-const FLUSH_TIMEOUT: Duration = Duration::from_millis(100);
+/// So few rows are all handed over before librdkafka's thread is awake.
+const TINY_ROUND: usize = 16;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub type Round = Vec<(Parcel, Messages)>;
 
 pub struct Rounds {
-    gathered: Vec<(Parcel, Messages)>,
+    gathered: Round,
     rows: usize,
     bytes: usize,
     distance: Distance,
@@ -56,22 +62,25 @@ impl Rounds {
         self.gathered.push((parcel, messages));
     }
 
-    /// Waits until the gathered rows can go, with this many still `unanswered`. Cancelling the wait loses none.
-    pub async fn next(&mut self, unanswered: usize) -> Vec<(Parcel, Messages)> {
+    /// Ready when the gathered rows can go, with this many still `unanswered`.
+    pub fn poll_next(&mut self, cx: &mut Context<'_>, producer: &mut Producer, unanswered: usize) -> Poll<Round> {
         if self.gathered.is_empty() || unanswered >= MESSAGES_IN_FLIGHT {
-            return std::future::pending().await;
+            return Poll::Pending;
         }
-        if let (0, Some(flush)) = (unanswered, &mut self.flush) {
-            flush.await.ok();
+        let joins_flush = unanswered > 0 || (self.rows <= TINY_ROUND && producer.prolongs_flush());
+        if !joins_flush && let Some(flush) = &mut self.flush {
+            producer.let_flush_end();
+            ready!(flush.poll_unpin(cx)).ok();
             self.flush = None;
         }
         (self.rows, self.bytes) = (0, 0);
-        std::mem::take(&mut self.gathered)
+        Poll::Ready(std::mem::take(&mut self.gathered))
     }
 
     /// Sends what the producer has been handed. A flush that is still going does that already.
     pub fn release(&mut self, client: &Client) {
-        if let (Some(flusher), None) = (&self.flusher, &self.flush) {
+        let is_going = self.flush.as_mut().is_some_and(|flush| flush.try_recv() == Err(TryRecvError::Empty));
+        if !is_going && let Some(flusher) = &self.flusher {
             let (done, flush) = oneshot::channel();
             flusher.send((client.clone(), done)).ok();
             self.flush = Some(flush);

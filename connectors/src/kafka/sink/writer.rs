@@ -5,6 +5,7 @@
 //! waits for what is on its way, and starts a new producer on all that is not stored. If size was the cause, the
 //! new one makes smaller requests, until the row that is too large travels alone and is rejected.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -22,7 +23,7 @@ use super::Target;
 use super::layout::Messages;
 use super::outcomes::Outcomes;
 use super::partitions::partition_of;
-use super::rounds::Rounds;
+use super::rounds::{Round, Rounds};
 use super::shipments::{ShipmentId, ticket};
 use super::transactions::Transactions;
 use crate::kafka::cluster::topic_name;
@@ -61,9 +62,11 @@ impl Writer for KafkaWriter {
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (has_room, unanswered) = (self.rounds.has_room(), self.outcomes.shipments.unanswered);
+            // Both of its users are polled in this one task, in turn.
+            let producer = RefCell::new(&mut self.producer);
             tokio::select! {
                 biased;
-                () = poll_fn(|cx| self.producer.poll_events(cx)) => self.serve()?,
+                () = poll_fn(|cx| producer.borrow().poll_events(cx)) => self.serve()?,
                 _ = checks.tick(), if unanswered > 0 => self.check_for_stall(),
                 work = queue.next(), if has_room => match work {
                     Work::Rows(parcel) => self.gather(parcel)?,
@@ -74,7 +77,9 @@ impl Writer for KafkaWriter {
                         commit.confirm();
                     }
                 },
-                round = self.rounds.next(unanswered) => self.ship(round).await?,
+                round = poll_fn(|cx| self.rounds.poll_next(cx, &mut producer.borrow_mut(), unanswered)) => {
+                    self.ship(round).await?;
+                }
             }
             while self.outcomes.halted {
                 self.restart().await?;
@@ -116,7 +121,7 @@ impl KafkaWriter {
         Ok(())
     }
 
-    async fn ship(&mut self, round: Vec<(Parcel, Messages)>) -> Result<()> {
+    async fn ship(&mut self, round: Round) -> Result<()> {
         self.turn = self.turn.wrapping_add(1);
         for (parcel, messages) in round {
             let rows = 0..parcel.batch().len() as u32;
@@ -224,6 +229,7 @@ impl KafkaWriter {
     async fn end_transaction(&mut self, ending: impl Future<Output = Result<()>>) -> Result<()> {
         let (mut ending, mut stall, mut trouble) = (pin!(ending), pin!(tokio::time::sleep(STALL)), None);
         loop {
+            self.producer.let_flush_end();
             tokio::select! {
                 outcome = &mut ending => return outcome,
                 () = poll_fn(|cx| self.producer.poll_events(cx)) => drop(self.producer.serve(|_| ())),
