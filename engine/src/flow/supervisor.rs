@@ -49,7 +49,7 @@ pub async fn start(flow: Dataflow, listeners: Vec<Arc<dyn Listener>>) -> Result<
         let flow = &listeners.flow;
         let outcome = catching_panics(supervisor.run(first, reporter)).await;
         let outcome = outcome.map_err(|error| error.context(place(flow.name())));
-        let error = outcome.clone().err().inspect(|error| tracing::error!("{}", error.message()));
+        let error = outcome.clone().err();
         listeners.tell(move |listener, event| listener.on_terminated(event, error.as_ref())).await;
         flow.note_end(outcome);
     });

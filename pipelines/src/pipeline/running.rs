@@ -69,9 +69,18 @@ impl Running {
 
     async fn stop_after(&self, request: impl Future<Output = ()>) -> Result<()> {
         tokio::select! {
-            _ = join_all(self.flows.iter().map(FlowHandle::await_termination)) => {}
+            _ = join_all(self.flows.iter().map(|flow| self.watch(flow))) => {}
             () = request => {}
         }
         self.stop().await
+    }
+
+    /// Logs a failure unless it is the last flow's, which is about to be returned.
+    async fn watch(&self, flow: &FlowHandle) {
+        if let Err(error) = flow.await_termination().await
+            && self.flows.iter().any(FlowHandle::is_active)
+        {
+            tracing::error!("{}", error.message());
+        }
     }
 }
