@@ -138,8 +138,11 @@ impl Drop for Process {
 
 /// Finds a program on `PATH` or else in `also`. Panics with `remedy`, which says what to install.
 pub fn find_program(name: &str, also: &[&Path], remedy: &str) -> PathBuf {
+    look_for_program(name, also).unwrap_or_else(|| panic!("`{name}` was not found. {remedy}"))
+}
+
+pub(crate) fn look_for_program(name: &str, also: &[&Path]) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(also.iter().map(PathBuf::from));
-    let found = folders.map(|folder| folder.join(name)).find(|program| program.is_file());
-    found.unwrap_or_else(|| panic!("`{name}` was not found. {remedy}"))
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }

@@ -1,5 +1,6 @@
 //! An S3-compatible server: MinIO, with one bucket and dummy keys.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use futures::TryStreamExt;
@@ -9,6 +10,8 @@ use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use tokio::sync::OnceCell;
 
 use crate::folder::cache_folder;
+use crate::process::look_for_program;
+use crate::wait::blocking;
 use crate::{Folder, Process, find_program, free_port};
 
 pub const S3_BUCKET: &str = "checkpoints";
@@ -36,17 +39,32 @@ pub fn s3_environment(port: u16) -> [(&'static str, String); 3] {
     ]
 }
 
+/// The server's program. micromamba fetches it the first time, unless it is on `PATH`.
+fn minio() -> PathBuf {
+    let home = cache_folder().join("minio");
+    look_for_program("minio", &[&home.join("bin")]).unwrap_or_else(|| {
+        let remedy = "It fetches the MinIO server for the tests. Install it, or put `minio` on PATH.";
+        let output = Command::new(find_program("micromamba", &[], remedy))
+            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .arg(&home)
+            .arg("minio-server>=2025")
+            .output()
+            .expect("start micromamba");
+        assert!(
+            output.status.success(),
+            "micromamba could not fetch MinIO:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        home.join("bin/minio")
+    })
+}
+
 impl S3Server {
     async fn start() -> Self {
-        let home = cache_folder().join("minio");
-        let remedy = format!(
-            "The tests need the MinIO server: `micromamba create -p {} -c conda-forge minio-server`.",
-            home.display()
-        );
         let (folder, port) = (Folder::new("minio"), free_port());
         let data = folder.path().join("data");
         std::fs::create_dir_all(data.join(S3_BUCKET)).expect("create the bucket");
-        let mut command = Command::new(find_program("minio", &[&home.join("bin")], &remedy));
+        let mut command = Command::new(blocking(minio).await);
         command.args(["server", "--quiet", "--address", &format!("127.0.0.1:{port}")]).arg(data);
         command.env_clear().env("HOME", folder.path());
         command.envs([("MINIO_ROOT_USER", ACCESS_KEY), ("MINIO_ROOT_PASSWORD", SECRET_KEY)]);
