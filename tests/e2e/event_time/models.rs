@@ -135,7 +135,8 @@ async fn over_answers_each_row_from_those_that_have_arrived() {
 async fn duplicates_are_dropped_as_in_the_model() {
     for (seed, on) in SEEDS.zip(["(k, v)", "(k, v) WITHIN WATERMARK", "(k, v, ts)"]) {
         let (history, mut firsts, mut kept) = (History::new(seed), BTreeMap::new(), Vec::new());
-        for &(Event { k, t, v }, watermark) in history.0.iter().filter(|(event, watermark)| event.t >= *watermark) {
+        let forgets = on.contains("ts") || on.contains("WITHIN");
+        for &(Event { k, t, v }, watermark) in history.0.iter().filter(|(event, mark)| !forgets || event.t >= *mark) {
             let key = (k, v, on.contains("ts").then_some(t));
             if firsts.get(&key).is_none_or(|first| on.contains("WITHIN") && first + DELAY < watermark) {
                 firsts.insert(key, t);
@@ -143,7 +144,8 @@ async fn duplicates_are_dropped_as_in_the_model() {
             }
         }
         let pipeline = sql(Mode::Append, &format!("SELECT DISTINCT ON {on} k, t, v FROM a")).unwrap();
-        assert_eq!(play(pipeline, &[], &[&history], seed, "k t v").await, (sorted(kept), history.late()), "{on}");
+        let late = if forgets { history.late() } else { Default::default() };
+        assert_eq!(play(pipeline, &[], &[&history], seed, "k t v").await, (sorted(kept), late), "{on}");
     }
 }
 

@@ -41,12 +41,13 @@ pub fn lower(lowering: &mut Lowering, node: &logical_expr::Distinct, wanted: &DF
             ))
             .with_help("call `with_watermark` first, or give the source a `watermark`, and select its column once"));
         }
-        (None, candidates) => (candidates.first(), None),
+        // No key is ever forgotten, so no row can come too late to be judged.
+        (None, _) => (None, None),
     };
 
     let (mut operands, lineage) = (Operands::of(input, passed), Lineage::of(input));
     let (key, mut meaning) = operands.place_key(&keys, &lineage)?;
-    if let Some(time) = time.filter(|_| lifetime.is_some()) {
+    if let Some(time) = time {
         meaning += &format!(", until the watermark passes {}", lineage.spell(time));
         description += ", forgetting what the watermark has passed";
     }
