@@ -8,6 +8,7 @@ mod inputs;
 mod outputs;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use inputs::Inputs;
@@ -141,6 +142,11 @@ impl TestRun {
     /// What the checkpoints hold, which is the state after the last action.
     pub async fn state(&self) -> Result<SavedState> {
         self.pipeline.state().await
+    }
+
+    /// The temporary folder that stands in for the pipeline's storage.
+    pub fn storage(&self) -> &Path {
+        self.storage.path()
     }
 
     /// Ends the flows with a last checkpoint and a last progress report. The test may still push rows and move the

@@ -2,11 +2,6 @@
 
 use super::*;
 
-fn every_kind() -> impl Iterator<Item = (&'static str, Release)> {
-    let of_sql = QUERIES.into_iter().map(|(name, query)| (name, Release::of(Some(query))));
-    of_sql.chain([("handler_1_sizes", Release::of(None))])
-}
-
 #[tokio::test]
 async fn state_is_kept_through_changes_around_its_operator() -> Result<()> {
     for (name, first) in every_kind() {

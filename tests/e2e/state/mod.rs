@@ -2,6 +2,7 @@
 
 mod changes;
 mod command;
+mod formats;
 mod reading;
 mod tables;
 
@@ -74,6 +75,11 @@ impl Release {
         pipeline.update_flow(self.flow, self.sink, last_step(stream)?);
         Ok(pipeline)
     }
+}
+
+fn every_kind() -> impl Iterator<Item = (&'static str, Release)> {
+    let of_sql = QUERIES.into_iter().map(|(name, query)| (name, Release::of(Some(query))));
+    of_sql.chain([("handler_1_sizes", Release::of(None))])
 }
 
 /// Starts at the clock's zero, with three rows whose times are in its first seconds.
