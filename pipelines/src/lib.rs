@@ -38,6 +38,7 @@ mod pipeline;
 mod planner;
 mod stack;
 pub mod state;
+mod stderr;
 pub mod testing;
 
 pub use arrow;
@@ -46,7 +47,7 @@ pub use frame::{
     Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, JoinWith, Span, StaticTable, Stream, Unbounded, Watermark,
     broadcast, col, from_json, to_json,
 };
-pub use pipeline::{Flow, Pipeline, RunOptions, Running};
+pub use pipeline::{BadRowPreview, Flow, Pipeline, Preview, PreviewOptions, RunOptions, Running};
 pub use swiftwater_connectors as connectors;
 /// The traits to implement for a source or sink of your own.
 pub use swiftwater_engine as engine;

@@ -6,5 +6,5 @@ pub(crate) mod scalars;
 pub(crate) mod text;
 
 pub use ddl::{parse_schema, parse_type, timestamp_type, type_name};
-pub use json::{JsonDecoder, JsonEncoder, JsonRows, JsonValues, Malformed, json_values};
+pub use json::{JsonDecoder, JsonEncoder, JsonRows, JsonSample, JsonValues, Malformed, ProposedColumn, json_values};
 pub use text::read_text;

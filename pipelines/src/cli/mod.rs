@@ -1,8 +1,11 @@
 //! The command line: the `swiftwater` program, and the same commands for a pipeline written in Rust.
 
+mod backlog;
 mod demo;
 mod init;
+mod preview;
 mod progress;
+mod rows;
 mod run;
 mod state;
 mod terminal;
@@ -10,32 +13,59 @@ mod terminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 use demo::DemoFlags;
+use init::InitFlags;
+use preview::PreviewFlags;
 use run::RunFlags;
 use state::StateFlags;
 use swiftwater_engine::{Error, Result};
-use terminal::{note, print};
+use terminal::print;
 
 use crate::Pipeline;
 use crate::file::PipelineFile;
-use crate::pipeline::log_to_stderr;
+use crate::stderr::{LogFormat, note_failure, start_logging};
 
 /// Stream processing for Kafka and Postgres that reacts in milliseconds.
 #[derive(Parser)]
 #[command(name = "swiftwater", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logs: LogFlags,
+}
+
+#[derive(clap::Args)]
+struct LogFlags {
+    /// How to write logs, progress lines and errors to standard error
+    #[arg(long, global = true, value_name = "FORMAT", value_enum, default_value_t, display_order = 900)]
+    log_format: LogFormat,
+}
+
+#[derive(clap::Subcommand)]
 enum Command {
     /// Run a live pipeline on a simulated broker, and show its latency
     Demo(DemoFlags),
-    /// Write a starter pipeline to NAME.toml
-    Init {
-        /// The pipeline's name
-        name: String,
-    },
+    /// Write a starter pipeline to NAME.toml, or a Cargo project
+    Init(InitFlags),
     /// Report every mistake in a pipeline file, and print its plan. Moves no data
     Check {
         /// The pipeline file
         file: PathBuf,
+    },
+    /// Print a flow's first rows. Touches no sink, checkpoint or consumer group
+    Preview {
+        /// The pipeline file
+        file: PathBuf,
+        #[command(flatten)]
+        flags: PreviewFlags,
+    },
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: Shell,
     },
     /// Run a pipeline file until Ctrl-C or SIGTERM
     Run {
@@ -55,22 +85,32 @@ enum Command {
 
 /// The whole of the `swiftwater` program.
 pub fn main() -> ExitCode {
-    let command = Command::parse();
-    log_to_stderr();
+    let Arguments { command, logs } = Arguments::parse();
+    start_logging(logs.log_format);
     let outcome = tokio::runtime::Runtime::new().map_err(Error::internal).and_then(|runtime| {
         let outcome = runtime.block_on(command.execute());
         // A client that is still saying goodbye to a lost broker must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });
-    outcome.map_err(|error| note(format!("error: {error}"))).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome.map_err(|error| note_failure(&error)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 impl Command {
     async fn execute(self) -> Result<()> {
         match self {
             Self::Demo(flags) => demo::demo(flags).await,
-            Self::Init { name } => init::init(&name),
+            Self::Init(flags) => init::init(flags).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "swiftwater", &mut script);
+                print(String::from_utf8_lossy(&script).trim_end())
+            }
+            Self::Preview { file, flags } => {
+                let (file, pipeline) = PipelineFile::load(&file).await?;
+                let flow = flags.choose_flow(&pipeline)?;
+                flags.show(pipeline.preview(&flow, flags.options()).await.map_err(|error| file.explain_failure(error))?)
+            }
             Self::Check { file } => {
                 let (file, pipeline) = PipelineFile::load(&file).await?;
                 print(pipeline.check().await.map_err(|error| file.point_at(error))?)
@@ -96,12 +136,16 @@ struct OwnArguments {
     command: Option<OwnCommand>,
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    logs: LogFlags,
 }
 
 #[derive(clap::Subcommand)]
 enum OwnCommand {
     /// Report every mistake in the pipeline, and print its plan. Moves no data
     Check,
+    /// Print a flow's first rows. Touches no sink, checkpoint or consumer group
+    Preview(PreviewFlags),
     /// Run the pipeline until Ctrl-C or SIGTERM
     Run(RunFlags),
     /// List what the checkpoints hold, or query it with SQL. Changes nothing
@@ -109,7 +153,7 @@ enum OwnCommand {
 }
 
 impl Pipeline {
-    /// Obeys the program's arguments: `check`, `run` or `state`, with the flags of `swiftwater`. With none, it runs.
+    /// Obeys the program's arguments: `check`, `preview`, `run` or `state`, as `swiftwater` does. With none, it runs.
     ///
     /// Ends the process after printing `--help`, or a mistake in the arguments.
     pub async fn cli(self) -> Result<()> {
@@ -118,10 +162,14 @@ impl Pipeline {
 
     /// The same, for a program that has arguments of its own. The first of `arguments` is the program's name.
     pub async fn cli_from(mut self, arguments: impl IntoIterator<Item = impl Into<std::ffi::OsString>>) -> Result<()> {
-        let OwnArguments { command, flags } = OwnArguments::parse_from(arguments.into_iter().map(Into::into));
-        log_to_stderr();
+        let OwnArguments { command, flags, logs } = OwnArguments::parse_from(arguments.into_iter().map(Into::into));
+        start_logging(logs.log_format);
         match command.unwrap_or(OwnCommand::Run(flags)) {
             OwnCommand::Check => print(self.check().await?),
+            OwnCommand::Preview(flags) => {
+                let flow = flags.choose_flow(&self)?;
+                flags.show(self.preview(&flow, flags.options()).await?)
+            }
             OwnCommand::State(flags) => flags.show(flags.read(&self).await?).await,
             OwnCommand::Run(flags) => {
                 let options = flags.apply_to(&mut self)?;

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use swiftwater_engine::progress::{FlowEvent, Listener, Progress};
 use swiftwater_engine::{Error, Result};
 
+use super::backlog;
 use super::terminal::note;
 
 /// Tells the terminal of each flow's start, progress and clean end.
@@ -19,10 +20,19 @@ impl Listener for ProgressLines {
     }
 
     fn on_progress(&self, progress: &Progress) {
-        note(progress_line(progress));
+        let is_draining = backlog::draw(progress);
+        let has_bad_news = progress.num_bad_rows + progress.late_rows() > 0 || !progress.troubles.is_empty();
+        if !is_draining || has_bad_news {
+            note(progress_line(progress));
+        }
+    }
+
+    fn on_idle(&self, flow: &FlowEvent) {
+        backlog::erase(&flow.name);
     }
 
     fn on_terminated(&self, flow: &FlowEvent, error: Option<&Error>) {
+        backlog::erase(&flow.name);
         if error.is_none() {
             note(format!("{}: stopped", flow.name));
         }

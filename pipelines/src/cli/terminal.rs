@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind, Write};
 
 use swiftwater_engine::{Error, Result};
 
+pub(super) use crate::stderr::note;
+
 /// Writes a command's result to standard output. A reader that has seen enough, such as `head`, is no failure.
 pub(super) fn print(text: impl Display) -> Result<()> {
     try_print(text).map(drop)
@@ -19,7 +21,7 @@ pub(super) fn try_print(text: impl Display) -> Result<bool> {
     }
 }
 
-/// Writes to standard error, so that standard output holds nothing but a console sink's rows.
-pub(super) fn note(text: impl Display) {
-    io::stderr().write_all(format!("{text}\n").as_bytes()).ok();
+/// For text that came in a message, whose control characters a terminal would obey.
+pub(super) fn harmless(text: impl Display) -> String {
+    text.to_string().replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }

@@ -18,6 +18,7 @@ use document::{Document, Section};
 use mistakes::Mistakes;
 use swiftwater_connectors::formats::read_text;
 use swiftwater_engine::{Error, ErrorKind, Result};
+pub(crate) use values::{anchor_path, expand_variables};
 
 use crate::Pipeline;
 

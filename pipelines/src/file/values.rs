@@ -11,7 +11,7 @@ pub(super) static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?").expect("the pattern is valid"));
 
 /// Replaces each `${NAME}`, once: a variable's own text is never expanded. `$${` stands for `${`.
-pub(super) fn expand_variables(text: &str, variable: impl Fn(&str) -> Result<String, VarError>) -> Result<String> {
+pub(crate) fn expand_variables(text: &str, variable: impl Fn(&str) -> Result<String, VarError>) -> Result<String> {
     let mut errors = Vec::new();
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {
         let value = match found.get(1).map(|name| name.as_str()) {
@@ -30,7 +30,7 @@ pub(super) fn expand_variables(text: &str, variable: impl Fn(&str) -> Result<Str
 }
 
 /// Makes a relative path start at `folder`. Other values, URLs among them, stay as they are.
-pub(super) fn anchor_path(key: &str, value: String, folder: &Path) -> String {
+pub(crate) fn anchor_path(key: &str, value: String, folder: &Path) -> String {
     let is_path = match key.to_ascii_lowercase().as_str() {
         "path" | "storage" | "checkpointlocation" | "sslcert" | "sslkey" => true,
         "sslrootcert" => value != "system",

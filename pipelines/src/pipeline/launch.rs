@@ -1,7 +1,6 @@
 //! From definitions to running flows. Every flow is planned before any starts, so a mistake moves no data.
 
 use std::collections::HashSet;
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -10,13 +9,13 @@ use swiftwater_engine::time::Clock;
 use swiftwater_engine::{
     Dataflow, Delivery, Error, Result, RowKind, SinkInput, SinkPlan, SinkTerms, Stage, Trigger, dead_letter_schema,
 };
-use tracing_subscriber::EnvFilter;
 
 use super::signals::Signals;
 use super::{CHECKPOINT_LOCATION, Flow, Pipeline, Running, Target, both};
 use crate::frame::check_actor_count;
 use crate::planner::{FlowTerms, Query, plan_query};
 use crate::stack::{on_large_stack, poll_on_large_stack};
+use crate::stderr::{LogFormat, start_logging};
 
 const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
     every run starts with empty state, from its sources' starting offsets";
@@ -71,7 +70,7 @@ impl Pipeline {
     }
 
     pub async fn run_with(self, options: RunOptions) -> Result<()> {
-        log_to_stderr();
+        start_logging(LogFormat::Text);
         let signals = Signals::listen()?;
         self.start_with(options).await?.until(signals).await
     }
@@ -209,12 +208,4 @@ impl Flow {
 /// For what a user must hear even if the program has set up no logging.
 fn warn(message: &str) {
     if tracing::dispatcher::has_been_set() { tracing::warn!("{message}") } else { eprintln!("warning: {message}") }
-}
-
-/// Without this, a flow that waits for its database would do so in silence.
-pub fn log_to_stderr() {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    // A failure to log would itself be reported with `eprintln!`, which panics once standard error is closed.
-    logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).try_init().ok();
 }

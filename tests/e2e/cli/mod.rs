@@ -3,8 +3,11 @@
 mod commands;
 mod demo;
 mod examples;
+mod init;
 mod mistakes;
+mod preview;
 mod run;
+mod terminal;
 
 use std::process::Command;
 

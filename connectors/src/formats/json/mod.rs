@@ -6,6 +6,7 @@ mod encoder;
 mod leaves;
 mod malformed;
 mod object;
+mod sample;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -14,3 +15,4 @@ mod write;
 pub use decoder::JsonDecoder;
 pub use encoder::{JsonEncoder, JsonRows, JsonValues, json_values};
 pub use malformed::Malformed;
+pub use sample::{JsonSample, ProposedColumn};
