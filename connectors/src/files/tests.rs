@@ -111,7 +111,7 @@ async fn a_json_mistake_names_its_file_line_and_field() {
 #[tokio::test]
 async fn inference_passes_over_no_line() {
     let (_folder, path) = saved("{\"id\":1}\n{\"id\":2,\"share\":NaN}");
-    assert!(read(Json::new(path)).await.contains("line 2: no types can be inferred"));
+    assert_eq!(types(Json::new(path)).await, "BIGINT DOUBLE");
 }
 
 #[tokio::test]

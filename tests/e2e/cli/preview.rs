@@ -16,7 +16,7 @@ async fn reading(messages: &[&str], source_options: &str, sql: &str) -> (Folder,
     kafka.produce(&topic, messages.iter().map(|message| Record::new(*message))).await;
     let text = format!(
         r#"sinks.out.format = "console"
-        flows.f = {{ target = "out", sql = "{sql}" }}
+        flows.f = {{ target = "out", outputMode = "append", sql = "{sql}" }}
         [sources.input]
         format = "kafka"
         kafka.bootstrap.servers = "{brokers}"

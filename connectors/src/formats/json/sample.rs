@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use arrow::datatypes::{DataType, Field, Fields};
 use indexmap::IndexMap;
 use jiter::{Jiter, Peek};
 use swiftwater_engine::{Error, Result};
@@ -10,7 +11,7 @@ use super::Malformed;
 use crate::formats::scalars;
 
 /// Whatever lies deeper is kept as text.
-const MAX_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 60;
 /// An inner object with more keys than this has data for keys.
 const MAX_STRUCT_FIELDS: usize = 100;
 const MAX_COLUMNS: usize = 1000;
@@ -70,6 +71,11 @@ impl JsonSample {
         self.count
     }
 
+    /// With JSON's own types only: a date stays text, and so does a number beyond 64 bits.
+    pub(crate) fn plain_fields(&self) -> Fields {
+        plain_fields(&self.fields)
+    }
+
     pub fn columns(&self) -> Result<Vec<ProposedColumn>> {
         if self.fields.len() > MAX_COLUMNS {
             return Err(Error::invalid(format!("the messages have more than {MAX_COLUMNS} different keys"))
@@ -96,6 +102,10 @@ fn read_fields(json: &mut Jiter, depth: usize) -> Result<Shapes, Malformed> {
 
 fn merge_fields(fields: &mut Shapes, others: Shapes) {
     others.into_iter().for_each(|(name, shape)| fields.entry(name).or_default().merge(shape));
+}
+
+fn plain_fields(fields: &Shapes) -> Fields {
+    fields.iter().map(|(name, shape)| Field::new(name, shape.plain_type(), true)).collect()
 }
 
 fn spell_name(name: &str) -> String {
@@ -142,7 +152,9 @@ impl Shape {
             _ if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') => {
                 scalars::decimal(text, 38, 0).map_or(Self::Irregular, |_| Self::HugeInteger)
             }
-            _ if text.parse().is_ok_and(f64::is_finite) || scalars::special_float(text).is_some() => Self::Float,
+            _ if scalars::special_float(text).is_some() => Self::Float,
+            // A larger one may be an identifier, whose digits a DOUBLE would lose.
+            _ if text.parse::<f64>().is_ok_and(|number| number.abs() < i64::MAX as f64) => Self::Float,
             _ => Self::Irregular,
         }
     }
@@ -168,6 +180,17 @@ impl Shape {
             (Date | Time | Text, Date | Time | Text) => Text,
             _ => Irregular,
         };
+    }
+
+    fn plain_type(&self) -> DataType {
+        match self {
+            Self::Boolean => DataType::Boolean,
+            Self::SmallInteger | Self::Integer => DataType::Int64,
+            Self::Float => DataType::Float64,
+            Self::Array(element) => DataType::new_list(element.plain_type(), true),
+            Self::Object(fields) if !fields.is_empty() => DataType::Struct(plain_fields(fields)),
+            _ => DataType::Utf8,
+        }
     }
 
     fn spell(&self, path: &str, remarks: &mut Vec<String>) -> String {
