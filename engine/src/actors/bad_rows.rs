@@ -2,8 +2,12 @@
 
 use std::task::{Context, Poll};
 
+use chrono::Utc;
+
+use super::activity::Activity;
 use super::barrier::Barrier;
 use super::lane::{LaneSender, Message};
+use crate::progress::{BadRowProgress, clip};
 use crate::{BadRow, Result, dead_letter};
 
 pub enum Policy {
@@ -17,14 +21,16 @@ pub enum Policy {
 pub struct BadRows {
     flow: String,
     policy: Policy,
+    /// Both since the last report.
     count: u64,
+    latest: Vec<BadRowProgress>,
     /// Logging every row that is left out would let bad input flood the log.
     logged_steps: Vec<&'static str>,
 }
 
 impl BadRows {
     pub fn new(flow: &str, policy: Policy) -> Self {
-        Self { flow: flow.to_owned(), policy, count: 0, logged_steps: Vec::new() }
+        Self { flow: flow.to_owned(), policy, count: 0, latest: Vec::new(), logged_steps: Vec::new() }
     }
 
     /// `step` is `source`, `operator` or `sink`.
@@ -49,6 +55,7 @@ impl BadRows {
     /// Sends the rows to the dead-letter sink if there is one. The caller counts them.
     pub fn leave_out(&mut self, step: &'static str, rows: &[BadRow]) -> Result<()> {
         let Some(BadRow { tag, reason, .. }) = rows.first() else { return Ok(()) };
+        self.remember(step, rows);
         if let Policy::DeadLetter(lane) = &self.policy {
             lane.send(Message::Rows(dead_letter::to_batch(&self.flow, step, rows)?));
         } else if !self.logged_steps.contains(&step) {
@@ -56,6 +63,17 @@ impl BadRows {
             tracing::warn!("{}: skipped the row at {tag}: {reason}; further ones are only counted", self.flow);
         }
         Ok(())
+    }
+
+    fn remember(&mut self, step: &str, rows: &[BadRow]) {
+        let surplus = |count: usize| count.saturating_sub(BadRowProgress::MOST_IN_A_REPORT);
+        self.latest.extend(rows[surplus(rows.len())..].iter().map(|row| BadRowProgress {
+            timestamp: Utc::now(),
+            step: step.to_owned(),
+            position: row.tag.to_string(),
+            reason: clip(&row.reason, BadRowProgress::LONGEST_REASON),
+        }));
+        self.latest.drain(..surplus(self.latest.len()));
     }
 
     pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
@@ -68,7 +86,12 @@ impl BadRows {
         }
     }
 
-    pub fn count(&self) -> u64 {
-        self.count
+    pub fn take_activity(&mut self) -> Activity {
+        let mut activity = Activity { bad_rows: std::mem::take(&mut self.latest), ..Activity::default() };
+        match (&self.policy, std::mem::take(&mut self.count)) {
+            (Policy::DeadLetter(_), count) => activity.account.dead_lettered = count,
+            (_, count) => activity.account.skipped = count,
+        }
+        activity
     }
 }

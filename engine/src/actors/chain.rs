@@ -1,7 +1,9 @@
 //! The operators that are fused into one actor, and where their rows go.
 
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
+use std::time::Instant;
 
+use super::activity::{Activity, StepActivity, Stopwatch};
 use super::bad_rows::BadRows;
 use super::barrier::{Barrier, Part};
 use super::outlet::Outlet;
@@ -16,11 +18,26 @@ pub struct Step {
     state_name: Option<String>,
     watermark: i64,
     late_rows: u64,
+    activity: StepActivity,
+    /// Runs while the operator waits for calls of its own, and takes no rows.
+    full: Stopwatch,
 }
 
 impl Step {
     pub fn new(operator: Box<dyn Operator>, state_name: Option<String>, saved_watermark: i64) -> Self {
-        Self { operator, state_name, watermark: saved_watermark, late_rows: 0 }
+        let (activity, full) = Default::default();
+        Self { operator, state_name, watermark: saved_watermark, late_rows: 0, activity, full }
+    }
+
+    fn add_activity_to(&mut self, all: &mut Activity) {
+        let mut done = std::mem::take(&mut self.activity);
+        done.busy = done.busy.max(self.full.take());
+        let holds_rows = self.state_name.is_some() || self.operator.timed().is_some();
+        *(if holds_rows { &mut all.account.absorbed } else { &mut all.account.filtered }) += done.fewer;
+        all.account.added += done.more;
+        all.account.late += done.late_rows;
+        all.busy = all.busy.max(done.busy);
+        all.steps.push(done);
     }
 
     fn measure(&mut self) -> Option<StateMeasures> {
@@ -43,6 +60,9 @@ pub struct Chain {
     outlet: Outlet,
     bad_rows: BadRows,
     snapshots: Vec<Snapshot>,
+    /// Taken in since the last report.
+    rows: u64,
+    blocked: Stopwatch,
 }
 
 impl Chain {
@@ -51,12 +71,13 @@ impl Chain {
         if watermarks.is_none() {
             outlet.join_siblings();
         }
-        Self { steps, watermarks, outlet, bad_rows, snapshots: Vec::new() }
+        Self { steps, watermarks, outlet, bad_rows, snapshots: Vec::new(), rows: 0, blocked: Stopwatch::default() }
     }
 
-    pub fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
-        ready!(self.outlet.poll_room(cx));
-        self.bad_rows.poll_room(cx)
+    pub fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let is_blocked = self.outlet.poll_room(cx).is_pending() || self.bad_rows.poll_room(cx).is_pending();
+        self.blocked.run_if(is_blocked);
+        if is_blocked { Poll::Pending } else { Poll::Ready(()) }
     }
 
     pub fn is_drained(&self) -> bool {
@@ -64,11 +85,13 @@ impl Chain {
     }
 
     pub fn push_read(&mut self, read: Output) -> Result<()> {
+        self.rows += read.bad_rows.len() as u64;
         self.bad_rows.handle("source", &read.bad_rows)?;
         read.batches.into_iter().try_for_each(|batch| self.push(batch))
     }
 
     pub fn push(&mut self, batch: Batch) -> Result<()> {
+        self.rows += batch.len() as u64;
         self.push_to(0, batch)
     }
 
@@ -82,8 +105,9 @@ impl Chain {
             }
         }
         let Some(step) = self.steps.get_mut(index) else { return self.outlet.send(batch) };
-        let mut output = Output::default();
+        let (rows, started, mut output) = (batch.len(), Instant::now(), Output::default());
         step.operator.process(batch, &mut output)?;
+        step.activity.note(rows, &output, started);
         self.pass_on(index, output)
     }
 
@@ -101,8 +125,10 @@ impl Chain {
             let step = &mut self.steps[index];
             let Some(timed) = step.operator.timed() else { continue };
             step.watermark = step.watermark.max(all.watermark);
-            let mut output = Output::default();
+            let (started, mut output) = (Instant::now(), Output::default());
             let standing = timed.advance(Now { clock, watermark: step.watermark }, cx, &mut output)?;
+            step.activity.note(0, &output, started);
+            step.full.run_if(standing.load == Load::Full);
             self.pass_on(index, output)?;
             if standing.load == Load::Due {
                 return Ok(standing);
@@ -146,8 +172,14 @@ impl Chain {
         Measures {
             states: self.steps.iter_mut().filter_map(Step::measure).collect(),
             watermarks: self.watermarks.iter().flat_map(PartitionWatermarks::marks).collect(),
-            bad_rows: self.bad_rows.count(),
-            ..Measures::default()
+            read: None,
         }
+    }
+
+    pub fn take_activity(&mut self) -> Activity {
+        let (rows, blocked) = (std::mem::take(&mut self.rows), self.blocked.take());
+        let mut activity = Activity { rows, blocked, ..self.bad_rows.take_activity() };
+        self.steps.iter_mut().for_each(|step| step.add_activity_to(&mut activity));
+        activity
     }
 }

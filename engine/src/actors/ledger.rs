@@ -8,9 +8,9 @@ use std::task::{Context, Poll};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use super::activity::{Activity, Stopwatch};
 use super::bad_rows::BadRows;
 use super::barrier::{Barrier, CommitOrder, HeldWriter, Part};
-use super::worker::Measures;
 use crate::progress::{Cohort, LatencyHistograms};
 use crate::time::now_micros;
 use crate::{BadRow, Batch, Delivery, Marker, Result};
@@ -27,8 +27,12 @@ struct Accounts {
     closing: Option<ClosingEpoch>,
     /// Confirmed rows whose clock still runs, because their transaction is open.
     uncommitted: Vec<Cohort>,
+    /// These five count from the last report.
     latencies: LatencyHistograms,
+    issued_rows: u64,
     written_rows: u64,
+    busy: Stopwatch,
+    blocked: Stopwatch,
     bad_rows: BadRows,
 }
 
@@ -48,7 +52,10 @@ impl Ledger {
             closing: None,
             uncommitted: Vec::new(),
             latencies: LatencyHistograms::default(),
+            issued_rows: 0,
             written_rows: 0,
+            busy: Stopwatch::default(),
+            blocked: Stopwatch::default(),
             bad_rows,
         };
         Arc::new(Self { delivery, accounts: Mutex::new(accounts) })
@@ -56,12 +63,22 @@ impl Ledger {
 
     /// Room for the dead letters that more rows may cause.
     pub(super) fn poll_room(&self, cx: &mut Context<'_>) -> Poll<()> {
-        self.accounts.lock().bad_rows.poll_room(cx)
+        let mut accounts = self.accounts.lock();
+        let room = accounts.bad_rows.poll_room(cx);
+        accounts.blocked.run_if(room.is_pending());
+        room
+    }
+
+    /// A writer counts as busy from taking work until it next finds none. Writes that overlap with waiting for rows
+    /// hold nothing back, so they do not count.
+    pub(super) fn note_busy(&self, is_busy: bool) {
+        self.accounts.lock().busy.run_if(is_busy);
     }
 
     pub(super) fn issue(self: &Arc<Self>, batch: Batch) -> Parcel {
         let mut accounts = self.accounts.lock();
         accounts.issued += 1;
+        accounts.issued_rows += batch.len() as u64;
         accounts.unconfirmed += 1;
         Parcel { batch, rejected: BTreeSet::new(), epoch: accounts.epoch, ledger: self.clone() }
     }
@@ -82,15 +99,18 @@ impl Ledger {
         order
     }
 
-    pub(super) fn measure(&self) -> Measures {
-        let mut accounts = self.accounts.lock();
-        let latencies = Some(std::mem::take(&mut accounts.latencies));
-        Measures {
-            latencies,
-            written_rows: accounts.written_rows,
-            bad_rows: accounts.bad_rows.count(),
-            ..Measures::default()
-        }
+    pub(super) fn take_activity(&self) -> Activity {
+        let accounts = &mut *self.accounts.lock();
+        let (busy, blocked) = (accounts.busy.take(), accounts.blocked.take());
+        let mut activity = Activity {
+            rows: std::mem::take(&mut accounts.issued_rows),
+            busy: busy.saturating_sub(blocked),
+            blocked,
+            latencies: Some(std::mem::take(&mut accounts.latencies)),
+            ..accounts.bad_rows.take_activity()
+        };
+        activity.account.written = std::mem::take(&mut accounts.written_rows);
+        activity
     }
 }
 

@@ -3,6 +3,7 @@
 //! Rows, watermarks and barriers travel in lanes. Orders from the flow's coordinator travel in actix mailboxes, so they pass
 //! a full lane.
 
+pub mod activity;
 pub mod arbiters;
 pub mod bad_rows;
 pub mod barrier;

@@ -3,6 +3,7 @@
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
+use super::activity::Activity;
 use super::chain::Chain;
 use super::lane::{Inbox, Message};
 use super::pace::BatchLimit;
@@ -99,5 +100,9 @@ impl Task for OperatorTask {
 
     fn measure(&mut self) -> Measures {
         self.chain.measure()
+    }
+
+    fn take_activity(&mut self) -> Activity {
+        self.chain.take_activity()
     }
 }

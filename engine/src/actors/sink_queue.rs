@@ -60,7 +60,9 @@ impl SinkQueue {
             return Poll::Ready(Work::Commit(self.ledger.issue_commit(order)));
         }
         ready!(self.ledger.poll_room(cx));
-        Poll::Ready(match ready!(self.inbox.poll_next(cx)) {
+        let message = self.inbox.poll_next(cx);
+        self.ledger.note_busy(message.is_ready());
+        Poll::Ready(match ready!(message) {
             Message::Rows(batch) => Work::Rows(self.ledger.issue(batch)),
             Message::Watermark(_) => unreachable!("lanes to a sink carry no watermarks"),
             Message::Barrier(barrier) => {

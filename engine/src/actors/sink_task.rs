@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
+use super::activity::Activity;
 use super::lane::Inbox;
 use super::ledger::Ledger;
 use super::worker::{Measures, Task};
@@ -29,6 +30,10 @@ impl Task for SinkTask {
     }
 
     fn measure(&mut self) -> Measures {
-        self.ledger.measure()
+        Measures::default()
+    }
+
+    fn take_activity(&mut self) -> Activity {
+        self.ledger.take_activity()
     }
 }

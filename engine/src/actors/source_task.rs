@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use actix::{Handler, Message};
 use tokio::sync::oneshot;
 
+use super::activity::{Activity, Stopwatch};
 use super::barrier::{Barrier, Part};
 use super::chain::Chain;
 use super::pace::BatchLimit;
@@ -22,7 +23,7 @@ pub struct SourceTask {
     /// A barrier to send, and whether it is the run's last.
     ending_epoch: Option<(Barrier, bool)>,
     stopped: bool,
-    rows_read: u64,
+    resting: Stopwatch,
     turn_limit: BatchLimit,
     lane_limit: BatchLimit,
     last_batch_rows: usize,
@@ -38,7 +39,7 @@ impl SourceTask {
             reading: None,
             ending_epoch: None,
             stopped: false,
-            rows_read: 0,
+            resting: Stopwatch::default(),
             turn_limit: BatchLimit::for_turns(),
             lane_limit: BatchLimit::for_lanes(),
             last_batch_rows: 0,
@@ -61,6 +62,7 @@ impl SourceTask {
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.resting.run_if(self.reading.is_none());
         if self.reading.is_none() {
             return Poll::Pending;
         }
@@ -69,7 +71,6 @@ impl SourceTask {
         let max_rows = self.turn_limit.rows().min(self.lane_limit.rows());
         let read = self.reader.poll_read(cx, max_rows, &mut output)?;
         self.last_batch_rows = output.batches.iter().map(Batch::len).sum::<usize>() + output.bad_rows.len();
-        self.rows_read += self.last_batch_rows as u64;
         self.chain.push_read(output)?;
         self.turn_limit.observe(self.last_batch_rows, started.elapsed());
         if ready!(read) == Read::ReachedEnd
@@ -110,8 +111,14 @@ impl Task for SourceTask {
     }
 
     fn measure(&mut self) -> Measures {
-        let read = ReadMeasures { source: self.name.clone(), rows: self.rows_read, positions: self.reader.positions() };
+        let read = ReadMeasures { source: self.name.clone(), positions: self.reader.positions() };
         Measures { read: Some(read), ..self.chain.measure() }
+    }
+
+    fn take_activity(&mut self) -> Activity {
+        let mut activity = Activity { resting: self.resting.take(), ..self.chain.take_activity() };
+        activity.account.read = activity.rows;
+        activity
     }
 }
 

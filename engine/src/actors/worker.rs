@@ -2,14 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
-use std::task::{self, Poll, ready};
+use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext, Context, Handler, Message, MessageResult};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::progress::LatencyHistograms;
+use super::activity::Activity;
 use crate::state::StateSize;
 use crate::time::Mark;
 use crate::{Error, Partition, Positions, Result};
@@ -22,18 +22,16 @@ pub trait Task: Unpin + 'static {
     fn poll_step(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<()>>;
 
     fn measure(&mut self) -> Measures;
+
+    fn take_activity(&mut self) -> Activity;
 }
 
-/// One actor's share of a progress report. Counts run from the flow's start.
+/// How an actor stands. Counts run from the flow's start.
 #[derive(Default)]
 pub struct Measures {
     pub read: Option<ReadMeasures>,
     pub states: Vec<StateMeasures>,
     pub watermarks: Vec<(Partition, Mark)>,
-    pub bad_rows: u64,
-    pub written_rows: u64,
-    /// Of the rows written since the last time of asking.
-    pub latencies: Option<LatencyHistograms>,
 }
 
 pub struct StateMeasures {
@@ -44,7 +42,6 @@ pub struct StateMeasures {
 
 pub struct ReadMeasures {
     pub source: String,
-    pub rows: u64,
     pub positions: Positions,
 }
 
@@ -57,11 +54,17 @@ pub struct Tether {
 }
 
 pub struct Worker<T> {
-    pub task: T,
-    pub tether: Tether,
+    task: T,
+    tether: Tether,
+    /// Its turns since the last report.
+    busy: Duration,
 }
 
 impl<T: Task> Worker<T> {
+    pub fn new(task: T, tether: Tether) -> Self {
+        Self { task, tether, busy: Duration::ZERO }
+    }
+
     /// Turns an error or a panic into the failure of this flow, and no other.
     pub fn guarded<R>(&mut self, work: impl FnOnce(&mut T) -> Result<R>) -> Option<R> {
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self.task)));
@@ -95,8 +98,12 @@ impl<T: Task> ActorFuture<Worker<T>> for Pump {
         let turn = Instant::now();
         while turn.elapsed() < TURN {
             let Some(step) = worker.guarded(|task| Ok(task.poll_step(cx)?)) else { return Poll::Ready(()) };
-            ready!(step);
+            if step.is_pending() {
+                worker.busy += turn.elapsed();
+                return Poll::Pending;
+            }
         }
+        worker.busy += turn.elapsed();
         // Unlike waking ourselves, this lets the arbiter look at its sockets and timers first.
         let _ = pin!(tokio::task::yield_now()).poll(cx);
         Poll::Pending
@@ -114,6 +121,24 @@ impl<T: Task> Handler<Measure> for Worker<T> {
 
     fn handle(&mut self, _: Measure, _: &mut Context<Self>) -> Self::Result {
         MessageResult(self.guarded(|task| Ok(task.measure())).unwrap_or_default())
+    }
+}
+
+/// Asks for an actor's share of a progress report.
+pub struct EndPeriod;
+
+impl Message for EndPeriod {
+    type Result = (Measures, Activity);
+}
+
+impl<T: Task> Handler<EndPeriod> for Worker<T> {
+    type Result = MessageResult<EndPeriod>;
+
+    fn handle(&mut self, _: EndPeriod, _: &mut Context<Self>) -> Self::Result {
+        let (measures, mut activity) =
+            self.guarded(|task| Ok((task.measure(), task.take_activity()))).unwrap_or_default();
+        activity.busy = activity.busy.max(std::mem::take(&mut self.busy));
+        MessageResult((measures, activity))
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use super::announcer::announce;
+use super::logs::CheckpointLog;
 use super::sources::Sources;
 use super::storage::Storage;
 use super::wiring::Actors;
@@ -30,14 +31,6 @@ pub struct Checkpointer {
     sources: Arc<Sources>,
     parts: usize,
     pub log: Arc<Mutex<CheckpointLog>>,
-}
-
-/// What progress reports say of checkpoints.
-#[derive(Default)]
-pub struct CheckpointLog {
-    pub epochs: u64,
-    /// Of the last checkpoint, until a report takes them.
-    pub durations: Vec<(&'static str, Duration)>,
 }
 
 /// Asks for a checkpoint ahead of the timer.
@@ -122,8 +115,7 @@ impl Checkpointer {
             }
             self.commit(next, last).await?;
             let in_storage = gathered.elapsed().saturating_sub(in_sink);
-            self.log.lock().durations =
-                vec![("checkpoint", started.elapsed()), ("walCommit", in_storage), ("commitOffsets", in_sink)];
+            self.log.lock().note(started.elapsed(), in_storage, in_sink);
         } else if self.last_known_owner.elapsed() >= IDLE_OWNERSHIP_CHECK {
             self.storage.confirm_ownership().await?;
             self.last_known_owner = Instant::now();

@@ -57,13 +57,14 @@ impl Coordinator {
         };
         let drive = catching_panics(async {
             let _ends_the_actors = ended.drop_guard_ref();
-            tokio::select! {
+            let outcome = tokio::select! {
                 biased;
                 Some(failure) = failures.recv() => Err(failure),
                 outcome = checkpointer.run(flow.checkpoint_interval(), requests, &finish) => outcome,
                 outcome = read => outcome,
                 outcome = stop_deadline(&context) => outcome,
-            }
+            };
+            outcome.inspect_err(|failure| handle.failures().note(failure))
         });
         let (outcome, ()) = tokio::join!(drive, reporter.while_up(&roster, &sources, &ended));
 

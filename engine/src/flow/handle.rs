@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{SetOnce, watch};
 use uuid::Uuid;
 
 use super::checkpointer::CheckpointRequests;
+use super::logs::FailureLog;
 use super::sources::Sources;
-use crate::progress::{EventTimeProgress, Progress};
+use crate::progress::{Diagnosis, EventTimeProgress, Progress};
 use crate::{Error, FlowContext, Result};
 
 const RECENT_REPORTS: usize = 100;
@@ -26,6 +27,7 @@ struct Shared {
     controls: watch::Sender<Option<Controls>>,
     restarts: AtomicU64,
     reports: Mutex<Reports>,
+    failures: Mutex<FailureLog>,
     outcome: SetOnce<Result<()>>,
 }
 
@@ -39,6 +41,7 @@ struct Controls {
 struct Reports {
     recent: VecDeque<Progress>,
     had_data: bool,
+    diagnosis: Option<Diagnosis>,
     event_time: Option<EventTimeProgress>,
 }
 
@@ -98,6 +101,14 @@ impl FlowHandle {
         };
         let restarts = self.0.restarts.load(Ordering::Relaxed);
         FlowStatus { message, is_data_available, is_trigger_active: self.is_active(), restarts, event_time }
+    }
+
+    /// How the flow is and what holds it back, as of the last period or of its end.
+    pub fn diagnosis(&self) -> Diagnosis {
+        match self.0.outcome.get() {
+            Some(outcome) => Diagnosis::ended(outcome.as_ref().err()),
+            None => self.0.reports.lock().diagnosis.clone().unwrap_or_else(Diagnosis::starting),
+        }
     }
 
     pub fn last_progress(&self) -> Option<Progress> {
@@ -166,6 +177,7 @@ impl FlowHandle {
             controls: watch::Sender::new(None),
             restarts: AtomicU64::new(0),
             reports: Mutex::default(),
+            failures: Mutex::default(),
             outcome: SetOnce::new(),
         }))
     }
@@ -177,7 +189,12 @@ impl FlowHandle {
         context
     }
 
+    pub(super) fn failures(&self) -> MutexGuard<'_, FailureLog> {
+        self.0.failures.lock()
+    }
+
     pub(super) fn note_up(&self, sources: &Arc<Sources>, checkpoints: CheckpointRequests) {
+        self.failures().is_down = false;
         self.0.controls.send_replace(Some(Controls { sources: Arc::downgrade(sources), checkpoints }));
     }
 
@@ -192,16 +209,17 @@ impl FlowHandle {
     pub(super) fn note_progress(&self, progress: Progress) {
         let mut reports = self.0.reports.lock();
         reports.had_data = progress.num_input_rows > 0 || progress.lag().is_some_and(|lag| lag > 0);
-        reports.event_time = progress.event_time.clone();
+        (reports.event_time, reports.diagnosis) = (progress.event_time.clone(), Some(progress.diagnosis.clone()));
         if reports.recent.len() == RECENT_REPORTS {
             reports.recent.pop_front();
         }
         reports.recent.push_back(progress);
     }
 
-    pub(super) fn note_idle(&self, progress: Progress) {
+    pub(super) fn note_idle(&self, progress: &Progress) {
         let mut reports = self.0.reports.lock();
-        (reports.had_data, reports.event_time) = (false, progress.event_time);
+        (reports.had_data, reports.event_time) = (false, progress.event_time.clone());
+        reports.diagnosis = Some(progress.diagnosis.clone());
     }
 
     pub(super) fn note_end(&self, outcome: Result<()>) {

@@ -93,7 +93,10 @@ impl Supervisor {
             };
             match context.stop.run_until_cancelled(restart).await {
                 Some(Ok(coordinator)) => return Ok(coordinator),
-                Some(Err(next)) => failure = next,
+                Some(Err(next)) => {
+                    self.handle.failures().note(&next);
+                    failure = next;
+                }
                 None => return Err(failure.context("stopped while waiting to restart")),
             }
         }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Addr, Recipient};
+use actix::{Actor, Addr};
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::roster::Roster;
 use super::sources::{RunningSource, Sources};
 use super::storage::Storage;
 use crate::actors::arbiters::Placement;
@@ -20,8 +21,9 @@ use crate::actors::outlet::Outlet;
 use crate::actors::partition_watermarks::PartitionWatermarks;
 use crate::actors::sink_task::SinkTask;
 use crate::actors::source_task::SourceTask;
-use crate::actors::worker::{Halt, Measure, Measures, Task, Tether, Worker};
+use crate::actors::worker::{Task, Tether, Worker};
 use crate::checkpoint::Checkpoint;
+use crate::progress::{StageKind, StageProgress};
 use crate::state::{KEY_GROUPS, owner_of};
 use crate::time::{EventTime, NO_WATERMARK};
 use crate::{
@@ -40,26 +42,10 @@ pub struct Actors {
     pub roster: Roster,
 }
 
-#[derive(Default)]
-pub struct Roster {
-    measured: Vec<Recipient<Measure>>,
-    all: Vec<Recipient<Halt>>,
-}
-
-impl Roster {
-    pub async fn measure(&self) -> Vec<Measures> {
-        join_all(self.measured.iter().map(|actor| actor.send(Measure))).await.into_iter().flatten().collect()
-    }
-}
-
-impl Drop for Roster {
-    fn drop(&mut self) {
-        self.all.iter().for_each(|actor| actor.do_send(Halt));
-    }
-}
-
 /// An actor that lacks only its outlet.
 struct Sender {
+    /// Its place in the roster.
+    stage: usize,
     feed: Feed,
     steps: Vec<Step>,
 }
@@ -112,10 +98,13 @@ impl<'a> Wiring<'a> {
         let flow = self.flow;
         let senders = self.open_stage(&flow.stage).await?;
         let writers = flow.sink.open(self.context, flow.writer_count(senders.len())).await?;
+        let inputs = senders.iter().take(1).map(|sender| sender.stage).collect();
+        let outline = StageProgress::without_steps(StageKind::Sink, flow.sink.describe(), inputs, &flow.routing);
+        let stage = self.roster.add_stage(|_| outline);
         let inboxes = self.connect(vec![senders], &flow.routing, writers.len(), false);
         for (index, (writer, inbox)) in writers.into_iter().zip(inboxes).enumerate() {
             let ledger = Ledger::new(flow.sink.terms().delivery, self.bad_rows());
-            self.start(index, move || SinkTask::new(writer, inbox, ledger));
+            self.start(stage, index, move || SinkTask::new(writer, inbox, ledger));
             self.checkpoint_parts += 1;
         }
         self.start_dead_letters().await?;
@@ -125,26 +114,29 @@ impl<'a> Wiring<'a> {
 
     async fn start_dead_letters(&mut self) -> Result<()> {
         let Some(sink) = &self.flow.dead_letters else { return Ok(()) };
+        let outline =
+            StageProgress::without_steps(StageKind::DeadLetters, sink.describe(), Vec::new(), &Routing::Forward);
+        let stage = self.roster.add_stage(|_| outline);
         for writer in sink.open(self.context, 1).await? {
             let ledger = Ledger::new(Delivery::AtLeastOnce, BadRows::new(&self.flow.name, Policy::FailDeadLetter));
             let inbox = std::mem::take(&mut self.dead_letters);
-            self.start(0, move || SinkTask::new(writer, inbox, ledger));
+            self.start(stage, 0, move || SinkTask::new(writer, inbox, ledger));
             self.checkpoint_parts += 1;
-            // Its rows were counted as bad where they failed, and are no part of the flow's output.
-            self.roster.measured.pop();
         }
         Ok(())
     }
 
     fn open_stage(&mut self, stage: &'a Stage) -> BoxFuture<'_, Result<Vec<Sender>>> {
         async move {
-            let feeds = match &stage.input {
+            let (feeds, inputs) = match &stage.input {
                 StageInput::Source { name, source, columns } => {
-                    self.open_source(name, &**source, columns, stage.event_time.as_ref()).await?
+                    (self.open_source(name, &**source, columns, stage.event_time.as_ref()).await?, Vec::new())
                 }
                 StageInput::Shuffle { stages, routing, actors } => self.open_shuffle(stages, routing, *actors).await?,
             };
-            let mut senders: Vec<_> = feeds.into_iter().map(|feed| Sender { feed, steps: Vec::new() }).collect();
+            let place = self.roster.add_stage(|number| StageProgress::outline(stage, number, inputs));
+            let mut senders: Vec<_> =
+                feeds.into_iter().map(|feed| Sender { stage: place, feed, steps: Vec::new() }).collect();
             for plan in &stage.operators {
                 let state_name = plan.state_identity().map(|identity| identity.name);
                 let saved = state_name.as_ref().map(|name| &self.checkpoint.operators[name]);
@@ -196,19 +188,21 @@ impl<'a> Wiring<'a> {
         Ok(open.readers.into_iter().map(feed).collect())
     }
 
+    /// Also gives the places of `stages` in the roster.
     async fn open_shuffle(
         &mut self,
         stages: &'a [Stage],
         routing: &Routing,
         actors: Option<usize>,
-    ) -> Result<Vec<Feed>> {
+    ) -> Result<(Vec<Feed>, Vec<usize>)> {
         let mut inputs = Vec::new();
         for stage in stages {
             inputs.push(self.open_stage(stage).await?);
         }
         let widest = inputs.iter().map(Vec::len).max().unwrap_or(1);
         let receivers = routing.receiver_count(widest, actors.unwrap_or(self.flow.parallelism));
-        Ok(self.connect(inputs, routing, receivers, true).into_iter().map(Feed::Inbox).collect())
+        let places = inputs.iter().filter_map(|senders| Some(senders.first()?.stage)).collect();
+        Ok((self.connect(inputs, routing, receivers, true).into_iter().map(Feed::Inbox).collect(), places))
     }
 
     async fn open_operators(&mut self, plan: &dyn OperatorPlan, count: usize) -> Result<Vec<Box<dyn Operator>>> {
@@ -236,17 +230,19 @@ impl<'a> Wiring<'a> {
         with_watermarks: bool,
     ) -> Vec<Inbox> {
         let inboxes: Vec<_> = (0..receivers).map(|_| Inbox::default()).collect();
-        for (index, Sender { feed, steps }) in stages.into_iter().flat_map(|senders| senders.into_iter().enumerate()) {
+        for (index, Sender { stage, feed, steps }) in
+            stages.into_iter().flat_map(|senders| senders.into_iter().enumerate())
+        {
             let outlet = Outlet::connect(index, routing.clone(), &inboxes, with_watermarks);
             match feed {
                 Feed::Inbox(inbox) => {
                     let (chain, clock) = (Chain::new(steps, None, outlet, self.bad_rows()), self.context.clock.clone());
-                    self.start(index, move || OperatorTask::new(inbox, chain, clock));
+                    self.start(stage, index, move || OperatorTask::new(inbox, chain, clock));
                 }
                 Feed::Reader(source, reader, watermarks) => {
                     let chain = Chain::new(steps, watermarks, outlet, self.bad_rows());
                     let name = self.sources[source].name.clone();
-                    let actor = self.start(index, move || SourceTask::new(name, reader, chain));
+                    let actor = self.start(stage, index, move || SourceTask::new(name, reader, chain));
                     self.sources[source].readers.push(actor);
                 }
             }
@@ -254,11 +250,15 @@ impl<'a> Wiring<'a> {
         inboxes
     }
 
-    fn start<T: Task>(&mut self, index: usize, task: impl FnOnce() -> T + Send + 'static) -> Addr<Worker<T>> {
+    fn start<T: Task>(
+        &mut self,
+        stage: usize,
+        index: usize,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Addr<Worker<T>> {
         let tether = self.tether.clone();
-        let actor = Worker::start_in_arbiter(self.placement.arbiter(index), move |_| Worker { task: task(), tether });
-        self.roster.measured.push(actor.clone().recipient());
-        self.roster.all.push(actor.clone().recipient());
+        let actor = Worker::start_in_arbiter(self.placement.arbiter(index), move |_| Worker::new(task(), tether));
+        self.roster.add_actor(stage, &actor);
         actor
     }
 

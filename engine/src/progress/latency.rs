@@ -23,6 +23,52 @@ impl Cohort {
     }
 }
 
+/// In seconds.
+const BOUNDS: [f64; 20] = [
+    0.00025,
+    0.0005,
+    0.001,
+    0.0025,
+    0.005,
+    0.01,
+    0.025,
+    0.05,
+    0.1,
+    0.25,
+    0.5,
+    1.0,
+    2.5,
+    5.0,
+    10.0,
+    30.0,
+    60.0,
+    300.0,
+    3600.0,
+    f64::INFINITY,
+];
+
+/// One latency of all the rows that a run has written, in fixed buckets that can be added up across flows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CumulativeHistogram {
+    counts: [u64; BOUNDS.len()],
+    sum_seconds: f64,
+}
+
+impl CumulativeHistogram {
+    /// Each upper bound in seconds, and the rows between it and the bound before.
+    pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> {
+        BOUNDS.into_iter().zip(self.counts)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    pub fn sum_seconds(&self) -> f64 {
+        self.sum_seconds
+    }
+}
+
 pub struct LatencyHistograms([Histogram<u64>; 3]);
 
 impl Default for LatencyHistograms {
@@ -43,6 +89,17 @@ impl LatencyHistograms {
     pub fn add(&mut self, other: &Self) {
         for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
             ours.add(theirs).expect("the histogram grows to fit");
+        }
+    }
+
+    pub fn add_to(&self, totals: &mut [CumulativeHistogram; 3]) {
+        for (histogram, total) in self.0.iter().zip(totals) {
+            for recorded in histogram.iter_recorded() {
+                let seconds = histogram.median_equivalent(recorded.value_iterated_to()) as f64 / 1e6;
+                let rows = recorded.count_at_value();
+                total.counts[BOUNDS.partition_point(|&bound| bound < seconds)] += rows;
+                total.sum_seconds += seconds * rows as f64;
+            }
         }
     }
 

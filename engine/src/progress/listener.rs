@@ -15,6 +15,9 @@ pub trait Listener: Send + Sync {
     /// Comes in place of a report after a period in which nothing happened.
     fn on_idle(&self, _event: &FlowEvent) {}
 
+    /// Comes after either of those two, with the period's report even if it was idle.
+    fn on_period(&self, _progress: &Progress) {}
+
     /// `error` is `None` after a clean stop.
     fn on_terminated(&self, _event: &FlowEvent, _error: Option<&Error>) {}
 }

@@ -6,6 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
+use super::{BadRowProgress, CumulativeHistogram, Diagnosis, RowAccount, StageProgress};
 use crate::Positions;
 
 /// What a flow did since its previous report.
@@ -44,6 +45,48 @@ pub struct Progress {
     pub sink: SinkProgress,
     /// What holds the flow up at the moment, such as a database that does not answer.
     pub troubles: Vec<String>,
+    #[serde(default)]
+    pub diagnosis: Diagnosis,
+    #[serde(default)]
+    pub rows: RowAccount,
+    /// Those nearest the sources first. Empty while the flow waits to restart.
+    #[serde(default)]
+    pub stages: Vec<StageProgress>,
+    /// The period's last few, oldest first.
+    #[serde(default)]
+    pub bad_rows: Vec<BadRowProgress>,
+    #[serde(default)]
+    pub num_checkpoints: u64,
+    /// The period's last few, oldest first.
+    #[serde(default)]
+    pub checkpoints: Vec<CheckpointProgress>,
+    /// The run's latest, however long ago.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<FailureProgress>,
+    /// The queuing, processing and end-to-end latency since the run began. Not in the JSON.
+    #[serde(skip)]
+    pub histograms: [CumulativeHistogram; 3],
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CheckpointProgress {
+    pub epoch: u64,
+    /// When it was committed.
+    pub timestamp: DateTime<Utc>,
+    /// From sending the barrier until then.
+    pub duration_ms: f64,
+    /// The parts of that spent writing to storage, and committing to an exactly-once sink.
+    pub storage_ms: f64,
+    pub sink_ms: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FailureProgress {
+    pub timestamp: DateTime<Utc>,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +143,8 @@ pub struct StateProgress {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SourceProgress {
+    #[serde(default)]
+    pub name: String,
     pub description: String,
     pub start_offset: Positions,
     pub end_offset: Positions,
@@ -127,10 +172,20 @@ impl Progress {
 
     /// The offsets still to read in all sources, if all could be asked.
     pub fn lag(&self) -> Option<u64> {
-        self.sources
-            .iter()
-            .map(|source| Some(source.end_offset.lags(source.latest_offset.as_ref()?).sum::<u64>()))
-            .sum()
+        self.sources.iter().try_fold(0, |sum: u64, source| Some(sum.saturating_add(source.lag()?)))
+    }
+}
+
+impl SourceProgress {
+    /// The offsets still to read, if the source could be asked.
+    pub fn lag(&self) -> Option<u64> {
+        Some(self.end_offset.lags(self.latest_offset.as_ref()?).fold(0, u64::saturating_add))
+    }
+
+    /// Each topic and partition with its lag. There are none if the source could not be asked.
+    pub fn partition_lags(&self) -> impl Iterator<Item = (&str, i32, u64)> {
+        let lags = self.latest_offset.iter().flat_map(|latest| latest.iter().zip(self.end_offset.lags(latest)));
+        lags.map(|((topic, partition, _), lag)| (topic, partition, lag))
     }
 }
 

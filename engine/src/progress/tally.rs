@@ -1,14 +1,24 @@
-//! Adds up the actors' measures. A report is the difference between two such sums.
+//! Adds up what the actors say at the end of a period. A report is made of that sum and the one before it.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use super::{EventTimeProgress, LatencyHistograms, Progress, SinkProgress, SourceProgress, StateProgress};
+use super::graph::share;
+use super::{
+    BadRowProgress, Diagnosis, EventTimeProgress, LatencyHistograms, Progress, RowAccount, Signs, SinkProgress,
+    SourceProgress, StageKind, StageProgress, StateProgress,
+};
+use crate::actors::activity::Activity;
 use crate::actors::worker::{Measures, StateMeasures};
-use crate::time::Mark;
+use crate::time::{Mark, NO_WATERMARK};
 use crate::{FlowContext, Partition, Positions};
+
+/// Partitions are never quite level, so a shorter lead in event time is no sign that one holds the others.
+const TELLING_LEAD: Duration = Duration::from_secs(30);
+/// Every reader rests for a moment before its first order.
+const TELLING_REST: f64 = 0.1;
 
 pub struct Tally {
     taken: Instant,
@@ -17,9 +27,12 @@ pub struct Tally {
     /// Here rows updated, removed and dropped count from the flow's start.
     states: BTreeMap<String, StateProgress>,
     watermarks: Vec<(Partition, Mark)>,
-    bad_rows: u64,
-    written_rows: u64,
-    latencies: LatencyHistograms,
+    stages: Vec<StageProgress>,
+    /// The least share of the period that any reader spent between triggers.
+    rest: Option<f64>,
+    rows: RowAccount,
+    bad_rows: Vec<BadRowProgress>,
+    pub latencies: LatencyHistograms,
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +44,7 @@ pub struct SourceTally {
 }
 
 impl Tally {
+    /// How the actors stand, with nothing done.
     pub fn of(actors: Vec<Measures>) -> Self {
         let mut tally = Self {
             taken: Instant::now(),
@@ -38,29 +52,39 @@ impl Tally {
             sources: BTreeMap::new(),
             states: BTreeMap::new(),
             watermarks: Vec::new(),
-            bad_rows: 0,
-            written_rows: 0,
+            stages: Vec::new(),
+            rest: None,
+            rows: RowAccount::default(),
+            bad_rows: Vec::new(),
             latencies: LatencyHistograms::default(),
         };
-        actors.into_iter().for_each(|measures| tally.add(measures));
+        actors.into_iter().for_each(|measures| tally.add_measures(measures));
+        tally
+    }
+
+    /// The period after this one. Each actor comes with the place of its stage.
+    pub fn followed_by(&self, stages: Vec<StageProgress>, actors: Vec<(usize, (Measures, Activity))>) -> Self {
+        let mut tally = Self { stages, ..Self::of(Vec::new()) };
+        let period = tally.taken - self.taken;
+        for (stage, (measures, activity)) in actors {
+            tally.add_measures(measures);
+            tally.add_activity(stage, activity, period);
+        }
+        tally.bad_rows.sort_by_key(|row| row.timestamp);
+        tally.bad_rows.drain(..tally.bad_rows.len().saturating_sub(BadRowProgress::MOST_IN_A_REPORT));
         tally
     }
 
     /// The same positions now, for a flow that has no actors to ask.
     pub fn standing_still(&self) -> Self {
         let mut sources = self.sources.clone();
-        sources.values_mut().for_each(|source| source.latest = None);
+        sources.values_mut().for_each(|source| (source.latest, source.rows) = (None, 0));
         Self { sources, ..Self::of(Vec::new()) }
     }
 
-    fn add(&mut self, measures: Measures) {
-        self.bad_rows += measures.bad_rows;
-        self.written_rows += measures.written_rows;
-        measures.latencies.iter().for_each(|latencies| self.latencies.add(latencies));
+    fn add_measures(&mut self, measures: Measures) {
         if let Some(read) = measures.read {
-            let source = self.sources.entry(read.source).or_default();
-            source.rows += read.rows;
-            source.positions.extend(read.positions.iter());
+            self.sources.entry(read.source).or_default().positions.extend(read.positions.iter());
         }
         self.watermarks.extend(measures.watermarks);
         for StateMeasures { name, size, late_rows } in measures.states {
@@ -75,11 +99,29 @@ impl Tally {
         }
     }
 
-    pub fn report_since(&self, before: &Tally, flow: &FlowContext, sink: &str, epoch: u64) -> Progress {
+    fn add_activity(&mut self, stage: usize, activity: Activity, period: Duration) {
+        let stage = &mut self.stages[stage];
+        stage.add_actor(&activity, period);
+        match stage.kind {
+            // Its rows were counted where they failed, and are no part of the flow's output.
+            StageKind::DeadLetters => return,
+            StageKind::Source => {
+                self.sources.entry(stage.name.clone()).or_default().rows += activity.rows;
+                self.rest = Some(share(activity.resting, period).min(self.rest.unwrap_or(1.0)));
+            }
+            StageKind::Shuffle | StageKind::Sink => {}
+        }
+        self.rows += activity.account;
+        self.bad_rows.extend(activity.bad_rows);
+        activity.latencies.iter().for_each(|latencies| self.latencies.add(latencies));
+    }
+
+    /// Leaves out what only the reporter knows: checkpoints, failures, the run's histograms and the diagnosis.
+    pub fn report_since(&self, before: &Tally, flow: &FlowContext, sink: &str) -> Progress {
         let seconds = (self.taken - before.taken).as_secs_f64();
         let nothing = SourceTally::default();
         let sources: Vec<_> = (self.sources.iter())
-            .map(|(name, source)| source.report_since(before.sources.get(name).unwrap_or(&nothing), seconds))
+            .map(|(name, source)| source.report_since(name, before.sources.get(name).unwrap_or(&nothing), seconds))
             .collect();
         let state_since = |(name, state): (&String, &StateProgress)| {
             let since = |count: fn(&StateProgress) -> u64| {
@@ -92,34 +134,66 @@ impl Tally {
                 ..state.clone()
             }
         };
-        let num_output_rows = self.written_rows.saturating_sub(before.written_rows);
         Progress {
             id: flow.id,
             run_id: flow.run_id,
             name: flow.flow.clone(),
             restarts: flow.restarts,
             timestamp: before.timestamp,
-            batch_id: epoch,
+            batch_id: 0,
             batch_duration: seconds * 1000.0,
             num_input_rows: sources.iter().map(|source| source.num_input_rows).sum(),
             input_rows_per_second: sources.iter().map(|source| source.input_rows_per_second).sum(),
             processed_rows_per_second: sources.iter().map(|source| source.processed_rows_per_second).sum(),
-            num_bad_rows: self.bad_rows.saturating_sub(before.bad_rows),
+            num_bad_rows: self.rows.skipped + self.rows.dead_lettered,
             event_time: self.event_time(),
             duration_ms: BTreeMap::from([("triggerExecution".to_owned(), seconds * 1000.0)]),
             latencies: self.latencies.percentiles(),
             state_operators: self.states.iter().map(state_since).collect(),
             sources,
-            sink: SinkProgress { description: sink.to_owned(), num_output_rows },
+            sink: SinkProgress { description: sink.to_owned(), num_output_rows: self.rows.written },
             troubles: flow.troubles(),
+            diagnosis: Diagnosis::default(),
+            rows: self.rows,
+            stages: self.stages.clone(),
+            bad_rows: self.bad_rows.clone(),
+            num_checkpoints: 0,
+            checkpoints: Vec::new(),
+            last_failure: None,
+            histograms: Default::default(),
         }
     }
 
-    fn event_time(&self) -> Option<EventTimeProgress> {
+    pub fn signs_since(&self, before: &Tally) -> Signs {
+        let has_old_lag = self.sources.iter().any(|(name, source)| {
+            let old_end = before.sources.get(name).and_then(|source| source.latest.as_ref());
+            old_end.is_some_and(|end| source.positions.lags(end).any(|lag| lag > 0))
+        });
+        let has_rested = self.rest >= Some(TELLING_REST);
+        Signs { has_old_lag, has_rested, straggler: self.straggler_since(before), ..Signs::default() }
+    }
+
+    /// The watermark of all partitions together, and the one that sets it.
+    fn watermark(&self) -> Option<(Partition, Mark)> {
         let all = Mark::combine(self.watermarks.iter().map(|(_, mark)| *mark));
-        let (slowest, _) = self.watermarks.iter().find(|(_, mark)| *mark == all)?;
+        self.watermarks.iter().copied().find(|(_, mark)| *mark == all)
+    }
+
+    fn event_time(&self) -> Option<EventTimeProgress> {
+        let (slowest, all) = self.watermark()?;
         let held_by = (!all.idle).then(|| slowest.to_string());
         Some(EventTimeProgress { watermark: DateTime::from_timestamp_micros(all.time), held_by })
+    }
+
+    /// The partition that has kept the watermark still for the whole period, while another is well ahead.
+    fn straggler_since(&self, before: &Tally) -> Option<(String, Option<Duration>)> {
+        let (slowest, all) = self.watermark().filter(|&now| !now.1.idle && Some(now) == before.watermark())?;
+        let furthest = self.watermarks.iter().map(|(_, mark)| mark.time).max()?;
+        if all.time == NO_WATERMARK {
+            return (furthest != NO_WATERMARK).then(|| (slowest.to_string(), None));
+        }
+        let lead = Duration::from_micros(furthest.abs_diff(all.time));
+        (lead >= TELLING_LEAD).then(|| (slowest.to_string(), Some(lead)))
     }
 }
 
@@ -128,8 +202,8 @@ impl SourceTally {
         Some(self.positions.lags(self.latest.as_ref()?).collect())
     }
 
-    fn report_since(&self, before: &SourceTally, seconds: f64) -> SourceProgress {
-        let rows = self.rows.saturating_sub(before.rows);
+    fn report_since(&self, name: &str, before: &SourceTally, seconds: f64) -> SourceProgress {
+        let rows = self.rows;
         let arrived = match (&before.latest, &self.latest) {
             (Some(earlier), Some(latest)) => earlier.lags(latest).sum(),
             _ => rows,
@@ -144,6 +218,7 @@ impl SourceTally {
             metrics.insert("avgOffsetsBehindLatest".to_owned(), format!("{mean:.1}"));
         }
         SourceProgress {
+            name: name.to_owned(),
             description: self.description.clone(),
             start_offset: before.positions.clone(),
             end_offset: self.positions.clone(),
