@@ -1,5 +1,6 @@
 //! Swiftwater's sources, sinks and formats: one module for each system.
 
+pub mod delta;
 pub mod files;
 pub mod formats;
 pub mod kafka;

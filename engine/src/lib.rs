@@ -25,7 +25,7 @@ mod trigger;
 
 pub use bad_row::{BadContent, BadRow, OnBadRow};
 pub use batch::{Batch, Partition, Tag};
-pub use checkpoint::{Location, OperatorSnapshot, Snapshot};
+pub use checkpoint::{Location, OperatorSnapshot, Snapshot, store_client, store_failure};
 pub use context::{FlowContext, Trouble};
 pub use dataflow::{Dataflow, Routing, Stage, StageInput};
 pub use dead_letter::dead_letter_schema;

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct Positions(BTreeMap<String, BTreeMap<i32, i64>>);
 
+/// The partition number under which notes are kept.
+const NOTE: i32 = -1;
+
 impl Positions {
     pub fn get(&self, topic: &str, partition: i32) -> Option<i64> {
         self.0.get(topic)?.get(&partition).copied()
@@ -16,6 +19,20 @@ impl Positions {
 
     pub fn set(&mut self, topic: &str, partition: i32, offset: i64) {
         self.0.entry(topic.to_owned()).or_default().insert(partition, offset);
+    }
+
+    /// A number that a source needs beside its offsets to go on. Checkpoints keep it, and nothing else looks at it.
+    pub fn set_note(&mut self, name: &str, value: i64) {
+        self.set(name, NOTE, value);
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.iter().filter(|(_, partition, _)| *partition == NOTE).map(|(name, _, value)| (name, value))
+    }
+
+    /// All but the notes.
+    pub fn partitions(&self) -> impl Iterator<Item = (&str, i32, i64)> {
+        self.iter().filter(|(_, partition, _)| *partition != NOTE)
     }
 
     /// Topic, partition and offset, in that order of sorting.

@@ -73,6 +73,7 @@ pub fn env(name: &str) -> Result<String> {
 pub mod prelude {
     pub use datafusion::logical_expr::{Expr, lit};
 
+    pub use crate::connectors::delta::{Delta, DeltaMerge};
     pub use crate::connectors::files::{Csv, Json, Parquet};
     pub use crate::connectors::kafka::Kafka;
     pub use crate::connectors::local::{Console, Foreach, MemorySink, MemorySource, MemoryTable, Rate};

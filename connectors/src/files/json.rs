@@ -6,15 +6,16 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
-use swiftwater_engine::{Error, Result, Table};
+use swiftwater_engine::{Error, Result, Sink, Source, Table};
 
-use super::file_options;
-use super::table::{self, BATCH_ROWS, Format};
-use crate::IntoTable;
+use super::sink::{self, Encoding};
+use super::table::{self, BATCH_ROWS, Format, Reject};
+use super::{file_options, source};
 use crate::formats::{JsonDecoder, JsonSample, Malformed, read_text};
+use crate::{IntoSink, IntoSource, IntoTable, Options};
 
 file_options! {
-    /// A table in files of JSON lines.
+    /// Files of JSON lines.
     Json
 }
 
@@ -29,6 +30,24 @@ impl Json {
 impl IntoTable for Json {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
         table::open(JsonLines, self.0.reader()).await
+    }
+}
+
+impl IntoSource for Json {
+    fn into_source(self) -> Result<Arc<dyn Source>> {
+        source::open(JsonLines, self.0.reader())
+    }
+}
+
+impl IntoSink for Json {
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.0
+    }
+
+    fn into_sink(self) -> Result<Arc<dyn Sink>> {
+        let mut options = self.0.reader();
+        let ignore_null_fields = options.flag("ignoreNullFields").unwrap_or(true);
+        sink::open(Encoding::Json { ignore_null_fields }, options)
     }
 }
 
@@ -52,13 +71,17 @@ impl Format for JsonLines {
         Ok(schema)
     }
 
-    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
         let (text, mut decoder) = (read_text(file)?, JsonDecoder::new(schema.fields())?);
         let batch = |lines: &[(usize, &str)]| {
+            let mut rows = lines.len();
             for (number, line) in lines {
-                decoder.push(line.as_bytes()).map_err(|cause| broken_line(file, *number, line, &cause))?;
+                if let Err(cause) = decoder.push(line.as_bytes()) {
+                    reject(broken_line(file, *number, line, &cause), line)?;
+                    rows -= 1;
+                }
             }
-            let options = RecordBatchOptions::new().with_row_count(Some(lines.len()));
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
             Ok(RecordBatch::try_new_with_options(schema.clone(), decoder.finish(), &options)?)
         };
         lines(&text).collect::<Vec<_>>().chunks(BATCH_ROWS).map(batch).collect()

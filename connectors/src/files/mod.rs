@@ -1,8 +1,12 @@
-//! Static tables from files. A path names one file, or a folder of files that share their columns.
+//! Files as static tables, as streams of new files, and as sinks.
 
 mod csv;
+pub(crate) mod epochs;
 mod json;
 mod parquet;
+pub(crate) mod queue;
+mod sink;
+mod source;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -26,6 +30,11 @@ macro_rules! file_options {
             /// How often running flows read the table again. By default they never do.
             pub fn refresh_interval(self, interval: std::time::Duration) -> Self {
                 self.option("refreshInterval", swiftwater_engine::time::format_duration(interval))
+            }
+
+            /// The most files that a stream reads in one micro-batch.
+            pub fn max_files_per_trigger(self, files: u64) -> Self {
+                self.option("maxFilesPerTrigger", files)
             }
 
             pub fn option(mut self, name: &str, value: impl ToString) -> Self {

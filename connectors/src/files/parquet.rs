@@ -8,16 +8,17 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use swiftwater_engine::{Result, Table};
+use swiftwater_engine::{Result, Sink, Source, Table};
 
-use super::file_options;
-use super::table::{self, BATCH_ROWS, Format};
-use crate::IntoTable;
+use super::sink::{self, Encoding};
+use super::table::{self, BATCH_ROWS, Format, Reject};
+use super::{file_options, source};
 use crate::formats::text::unreadable;
 use crate::formats::type_name;
+use crate::{IntoSink, IntoSource, IntoTable, Options};
 
 file_options! {
-    /// A table in Parquet files.
+    /// Parquet files.
     Parquet
 }
 
@@ -30,10 +31,27 @@ impl IntoTable for Parquet {
     }
 }
 
+impl IntoSource for Parquet {
+    fn into_source(self) -> Result<Arc<dyn Source>> {
+        source::open(ParquetFormat, self.0.reader())
+    }
+}
+
+impl IntoSink for Parquet {
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.0
+    }
+
+    fn into_sink(self) -> Result<Arc<dyn Sink>> {
+        sink::open(Encoding::Parquet, self.0.reader())
+    }
+}
+
 struct ParquetFormat;
 
 impl Format for ParquetFormat {
     const NAME: &str = "parquet";
+    const HAS_SCHEMA: bool = true;
 
     /// Every column may be null, because another file or a later version of this one may differ in that.
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
@@ -41,7 +59,7 @@ impl Format for ParquetFormat {
         Ok(Arc::new(Schema::new(open(&files[0])?.schema().fields().iter().map(nullable).collect::<Vec<_>>())))
     }
 
-    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+    fn sift(&self, file: &Path, schema: &SchemaRef, _: Reject) -> Result<Vec<RecordBatch>> {
         let batches = open(file)?.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(file, cause))?;
         let conform = |batch: Result<RecordBatch, _>| {
             let batch = batch.map_err(|cause| unreadable(file, cause))?;

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use swiftwater_engine::{Error, Result, Table};
 
 use crate::OptionReader;
+use crate::delta::off_the_runtime;
 use crate::formats::parse_schema;
 use crate::formats::text::unreadable;
 
@@ -18,12 +19,23 @@ pub(super) const BATCH_ROWS: usize = 8192;
 
 pub(super) trait Format: Send + Sync + 'static {
     const NAME: &str;
+    /// Whether a file says what its columns are, so that they need no guessing.
+    const HAS_SCHEMA: bool = false;
 
     /// The schema that fits `files`, of which there is at least one.
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef>;
 
-    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>>;
+    /// Fails at the first row that does not fit.
+    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        self.sift(file, schema, &mut |error, _| Err(error))
+    }
+
+    /// Leaves out each row that does not fit, if `reject` lets it.
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>>;
 }
+
+/// Hears what is wrong with a row, and its text.
+pub(super) type Reject<'a> = &'a mut dyn FnMut(Error, &str) -> Result<()>;
 
 /// Takes the options that `format` has left, and reads the table once so that its mistakes show before a flow starts.
 pub(super) async fn open(format: impl Format, mut options: OptionReader) -> Result<Arc<dyn Table>> {
@@ -74,10 +86,6 @@ impl<F: Format> Table for FileTable<F> {
         let table = Self { format: self.format.clone(), path: self.path.clone(), schema: self.schema(), ..*self };
         off_the_runtime(move || table.read()).await
     }
-}
-
-async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
 /// Leaves out hidden files and markers such as Spark's `_SUCCESS`.

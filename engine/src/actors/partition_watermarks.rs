@@ -54,7 +54,7 @@ impl PartitionWatermarks {
             had_rows: false,
         };
         let positions = reader.positions();
-        let partitions = positions.iter().map(entry).collect();
+        let partitions = positions.partitions().map(entry).collect();
         Self { terms, partitions, tracker, alarm: Alarm::new(clock), inquiry: None }
     }
 

@@ -15,6 +15,8 @@ mod recovery;
 mod snapshot;
 mod store;
 
+pub use bucket::client::from_environment as store_client;
+pub use bucket::failure::of_request as store_failure;
 pub use location::Location;
 pub use manifest::{Checkpoint, Manifest};
 pub use ownership::Claim;

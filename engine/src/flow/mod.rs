@@ -61,7 +61,9 @@ impl Dataflow {
             Some((name, _)) if matches!(self.trigger, Trigger::RealTime(_)) => Err(Error::invalid(format!(
                 "source `{name}` limits the offsets of a trigger, but RealTime has no batches"
             ))
-            .with_help("remove `maxOffsetsPerTrigger` and `minOffsetsPerTrigger`, or use ProcessingTime")
+            .with_help(
+                "remove its limits, such as `maxOffsetsPerTrigger` or `maxFilesPerTrigger`, or use ProcessingTime",
+            )
             .for_option("trigger")),
             _ => Ok(()),
         }

@@ -84,7 +84,7 @@ impl Tally {
 
     fn add_measures(&mut self, measures: Measures) {
         if let Some(read) = measures.read {
-            self.sources.entry(read.source).or_default().positions.extend(read.positions.iter());
+            self.sources.entry(read.source).or_default().positions.extend(read.positions.partitions());
         }
         self.watermarks.extend(measures.watermarks);
         for StateMeasures { name, size, late_rows } in measures.states {

@@ -1,6 +1,7 @@
 //! Every `format` that a pipeline file can name. A new connector is one more line here.
 
 use futures::future::{FutureExt, LocalBoxFuture};
+use swiftwater_connectors::delta::Delta;
 use swiftwater_connectors::files::{Csv, Json, Parquet};
 use swiftwater_connectors::kafka::Kafka;
 use swiftwater_connectors::local::{Console, Rate};
@@ -13,13 +14,22 @@ use crate::Pipeline;
 const CONNECTORS: &[(&str, Role, Add)] = &[
     ("kafka", Role::Source, source::<Kafka>),
     ("rate", Role::Source, source::<Rate>),
+    ("delta", Role::Source, source::<Delta>),
+    ("csv", Role::Source, source::<Csv>),
+    ("json", Role::Source, source::<Json>),
+    ("parquet", Role::Source, source::<Parquet>),
     ("csv", Role::Table, table::<Csv>),
     ("json", Role::Table, table::<Json>),
     ("parquet", Role::Table, table::<Parquet>),
     ("kafka", Role::Table, table::<Kafka>),
+    ("delta", Role::Table, table::<Delta>),
     ("kafka", Role::Sink, sink::<Kafka>),
     ("postgresql", Role::Sink, sink::<Postgres>),
     ("console", Role::Sink, sink::<Console>),
+    ("delta", Role::Sink, sink::<Delta>),
+    ("csv", Role::Sink, sink::<Csv>),
+    ("json", Role::Sink, sink::<Json>),
+    ("parquet", Role::Sink, sink::<Parquet>),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -98,7 +98,7 @@ impl SavedState {
 fn positions(snapshot: &Snapshot) -> Vec<SourcePosition> {
     let of_sources = snapshot.sources.iter().flat_map(|(source, offsets)| {
         let marks = snapshot.watermarks.get(source);
-        offsets.iter().map(move |(topic, partition, offset)| {
+        offsets.partitions().map(move |(topic, partition, offset)| {
             let watermark = marks.and_then(|marks| marks.get(topic, partition)).and_then(watermark);
             SourcePosition { source: source.clone(), topic: topic.to_owned(), partition, offset, watermark }
         })

@@ -7,19 +7,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
-use sheet::{Dialect, Record, Sheet};
-use swiftwater_engine::{Error, Result, Table};
+use sheet::{Dialect, Record, Sheet, character};
+use swiftwater_engine::{Error, Result, Sink, Source, Table};
 
-use super::file_options;
-use super::table::{self, BATCH_ROWS, Format};
-use crate::IntoTable;
+use super::sink::{self, Encoding};
+use super::table::{self, BATCH_ROWS, Format, Reject};
+use super::{file_options, source};
 use crate::formats::scalars::{excerpt, expectation};
 use crate::formats::type_name;
+use crate::{IntoSink, IntoSource, IntoTable, Options};
 
 file_options! {
-    /// A table in CSV files.
+    /// CSV files.
     Csv
 }
 
@@ -45,6 +47,26 @@ impl IntoTable for Csv {
         let mut options = self.0.reader();
         let (dialect, infer_types) = (Dialect::read(&mut options), options.flag("inferSchema").unwrap_or(true));
         table::open(CsvFormat { dialect, infer_types }, options).await
+    }
+}
+
+impl IntoSource for Csv {
+    fn into_source(self) -> Result<Arc<dyn Source>> {
+        let mut options = self.0.reader();
+        source::open(CsvFormat { dialect: Dialect::read(&mut options), infer_types: false }, options)
+    }
+}
+
+impl IntoSink for Csv {
+    fn options_mut(&mut self) -> &mut Options {
+        &mut self.0
+    }
+
+    fn into_sink(self) -> Result<Arc<dyn Sink>> {
+        let mut options = self.0.reader();
+        let header = options.flag("header").unwrap_or(true);
+        let separator = options.parsed("sep", character).or(options.parsed("delimiter", character)).unwrap_or(b',');
+        sink::open(Encoding::Csv { header, separator }, options)
     }
 }
 
@@ -78,7 +100,7 @@ impl Format for CsvFormat {
         Ok(Arc::new(Schema::new(fields)))
     }
 
-    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
         if let Some(field) = schema.fields().iter().find(|field| field.data_type().is_nested()) {
             let problem = format!("column `{}`: CSV cannot hold {}", field.name(), type_name(field.data_type()));
             return Err(Error::invalid(problem).with_help("read it as STRING, and parse that with `from_json`"));
@@ -87,8 +109,8 @@ impl Format for CsvFormat {
         let indices =
             schema.fields().iter().enumerate().map(|(position, field)| sheet.column_index(field.name(), position));
         let indices = indices.collect::<Result<Vec<_>>>()?;
-        sheet.check_widths(indices.len())?;
-        let batch = |records: &[Record]| {
+        let batch = |records: &[Record]| -> Result<RecordBatch> {
+            sheet.check_widths(records, indices.len())?;
             let column = |(field, &index): (&FieldRef, &usize)| {
                 let values: Vec<_> = records.iter().map(|record| self.dialect.cell(record, index)).collect();
                 cells::parse(field, &values).map_err(|row| sheet.error_at(&records[row], misfit(field, values[row])))
@@ -96,7 +118,17 @@ impl Format for CsvFormat {
             let columns = schema.fields().iter().zip(&indices).map(column).collect::<Result<_>>()?;
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
         };
-        sheet.records.chunks(BATCH_ROWS).map(batch).collect()
+        let mut sifted = |records: &[Record]| {
+            let mut sound = Vec::new();
+            for record in records {
+                match batch(std::slice::from_ref(record)) {
+                    Ok(row) => sound.push(row),
+                    Err(error) => reject(error, sheet.text_of(record))?,
+                }
+            }
+            Ok(concat_batches(schema, &sound)?)
+        };
+        sheet.records.chunks(BATCH_ROWS).map(|records| batch(records).or_else(|_| sifted(records))).collect()
     }
 }
 

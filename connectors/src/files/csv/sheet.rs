@@ -48,7 +48,7 @@ impl Dialect {
     }
 }
 
-fn character(text: &str) -> Result<u8> {
+pub(super) fn character(text: &str) -> Result<u8> {
     match text.as_bytes() {
         br"\t" => Ok(b'\t'),
         &[byte] if !b"\0\r\n".contains(&byte) => Ok(byte),
@@ -58,8 +58,8 @@ fn character(text: &str) -> Result<u8> {
 
 pub(super) struct Record {
     cells: StringRecord,
-    /// Where it ends in the text.
-    end: usize,
+    /// Where it lies in the text.
+    span: std::ops::Range<usize>,
 }
 
 impl Record {
@@ -89,7 +89,8 @@ impl<'a> Sheet<'a> {
             .from_reader(text.as_bytes());
         let (mut records, mut cells) = (Vec::new(), StringRecord::new());
         while reader.read_record(&mut cells).map_err(|cause| unreadable(path, cause))? {
-            records.push(Record { cells: cells.clone(), end: reader.position().byte() as usize });
+            let start = cells.position().map_or(0, |position| position.byte() as usize);
+            records.push(Record { cells: cells.clone(), span: start..reader.position().byte() as usize });
         }
         let last = records.pop();
         records.retain(|record| record.width() > 0);
@@ -154,9 +155,9 @@ impl<'a> Sheet<'a> {
     }
 
     /// Every record must be as wide as the header, or with no header as the schema.
-    pub(super) fn check_widths(&self, schema_width: usize) -> Result<()> {
+    pub(super) fn check_widths(&self, records: &[Record], schema_width: usize) -> Result<()> {
         let (width, judge) = self.header.as_ref().map_or((schema_width, "schema"), |header| (header.width(), "header"));
-        match self.records.iter().find(|record| record.cells.len() < width || record.width() > width) {
+        match records.iter().find(|record| record.cells.len() < width || record.width() > width) {
             Some(record) => Err(self
                 .error_at(record, format!("the row has {} columns, but the {judge} has {width}", record.cells.len()))
                 .with_help("put a value that holds the separator in quotes, and remove any title or footer")),
@@ -164,8 +165,12 @@ impl<'a> Sheet<'a> {
         }
     }
 
+    pub(super) fn text_of(&self, record: &Record) -> &str {
+        self.text[record.span.clone()].trim_matches(['\r', '\n'])
+    }
+
     pub(super) fn error_at(&self, record: &Record, problem: impl Display) -> Error {
-        let last_line = line_breaks(self.text[..record.end].trim_end_matches(['\r', '\n'])) + 1;
+        let last_line = line_breaks(self.text[..record.span.end].trim_end_matches(['\r', '\n'])) + 1;
         let line = last_line - record.cells.iter().map(line_breaks).sum::<usize>();
         Error::invalid(format!("{}, line {line}: {problem}", self.path.display()))
     }

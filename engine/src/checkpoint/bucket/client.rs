@@ -1,5 +1,7 @@
 //! Makes an object store's client, with its credentials and endpoint from the environment.
 
+use std::time::Duration;
+
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
@@ -10,14 +12,14 @@ use url::Url;
 use super::failure::of_settings;
 use crate::{Error, Result};
 
-/// Also returns the URL's prefix.
-pub fn from_environment(url: &Url) -> Result<(Box<dyn ObjectStore>, Path)> {
-    // The three builders have the same methods, and no trait. The caller does the retrying and the timing: the
-    // library does not retry a conditional put, and has one timeout for files of any size.
+/// Also returns the URL's prefix. `timeout` is for each request.
+pub fn from_environment(url: &Url, timeout: Duration, retry: RetryConfig) -> Result<(Box<dyn ObjectStore>, Path)> {
+    let timeout = format!("{}s", timeout.as_secs());
+    // The three builders have the same methods, and no trait.
     macro_rules! build {
         ($builder:expr, $key:ident) => {{
-            let builder = $builder.with_url(url.as_str()).with_config($key::Client(ClientConfigKey::Timeout), "1day");
-            let built = builder.with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() }).build();
+            let builder = $builder.with_url(url.as_str()).with_config($key::Client(ClientConfigKey::Timeout), timeout);
+            let built = builder.with_retry(retry).build();
             Box::new(built.map_err(|error| of_settings(&error))?)
         }};
     }

@@ -32,7 +32,7 @@ fn of_answer(answer: &str) -> Error {
     let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map(|(code, _)| code);
     let message = format!("the store answered {status}{}", code.map(|code| format!(" ({code})")).unwrap_or_default());
     match (status.get(..3).and_then(|number| number.parse().ok()), code) {
-        (Some(501), _) => Error::external(message).with_help("checkpoints need a store with conditional writes"),
+        (Some(501), _) => Error::external(message).with_help("the store must have conditional writes"),
         (Some(408 | 429 | 500..), _) | (_, Some("RequestTimeout")) => Error::unavailable(message),
         _ => Error::external(message).with_help(SETTINGS),
     }

@@ -1,7 +1,7 @@
 //! Checkpoint files under a prefix in S3, Google Cloud Storage or Azure Blob Storage.
 
-mod client;
-mod failure;
+pub mod client;
+pub mod failure;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use backon::{ExponentialBuilder, Retryable};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig};
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -41,8 +41,10 @@ pub struct Bucket {
 impl Bucket {
     /// Sends no request yet.
     pub fn connect(url: &Url) -> Result<Self> {
-        let (client, prefix) =
-            client::from_environment(url).map_err(|error| error.context(format!("cannot use {url}")))?;
+        // The library does not retry a conditional put, and has one timeout for files of any size. So both are ours.
+        let no_retries = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+        let (client, prefix) = client::from_environment(url, Duration::from_hours(24), no_retries)
+            .map_err(|error| error.context(format!("cannot use {url}")))?;
         Ok(Self { client, prefix, url: url.clone() })
     }
 

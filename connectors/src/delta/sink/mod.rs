@@ -1,0 +1,178 @@
+//! A Delta table as a sink. An epoch is one commit, which appends its rows or merges them by key.
+
+mod claim;
+mod writer;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use async_trait::async_trait;
+use claim::Claim;
+use swiftwater_engine::{
+    AcceptMarker, Delivery, Error, FlowContext, Marker, Result, RowKind, Sink, SinkInput, SinkPlan, SinkTerms, Writer,
+};
+use writer::TableWriter;
+
+use super::upkeep::RETENTIONS;
+use super::{Commit, Layout, Outcome, Place, Table, merge, off_the_runtime, schema, table};
+use crate::files::epochs::{self, EpochWriter};
+use crate::{OptionReader, suggest};
+
+#[derive(Clone)]
+struct DeltaSink {
+    place: Place,
+    key: Option<Vec<String>>,
+    partition_by: Option<Vec<String>>,
+    retention: Option<std::time::Duration>,
+    merge_schema: bool,
+    delivery: Option<Delivery>,
+}
+
+pub(super) fn open(mut options: OptionReader) -> Result<Arc<dyn Sink>> {
+    let path = options.required("path");
+    let (key, partition_by) = (options.list("upsertkey"), options.list("partitionBy"));
+    if key.as_ref().is_some_and(Vec::is_empty) {
+        options.fail(Error::invalid("option `upsertkey` names no column").for_option("upsertkey"));
+    }
+    let (retention, merge_schema) = (options.duration("retention"), options.flag("mergeSchema").unwrap_or(false));
+    let delivery = epochs::read_delivery(&mut options);
+    options.finish()?;
+    Ok(Arc::new(DeltaSink { place: Place::parse("path", path)?, key, partition_by, retention, merge_schema, delivery }))
+}
+
+#[async_trait]
+impl Sink for DeltaSink {
+    async fn plan(&self, input: &SinkInput) -> Result<Box<dyn SinkPlan>> {
+        let key = self.key_of(input)?;
+        let mut layout = if key.is_some() { merge::layout() } else { Layout::default() };
+        layout.partition_by = self.partition_by.clone().unwrap_or_default();
+        if let Some(retention) = self.retention {
+            let spelling = format!("interval {} seconds", retention.as_secs());
+            layout.properties.extend(RETENTIONS.map(|name| (name.to_owned(), spelling.clone())));
+        }
+        let terms = epochs::terms(self.delivery, input, key)?;
+        let plan = Plan { sink: self.clone(), input: input.clone(), layout, terms };
+        off_the_runtime(move || {
+            let place = &plan.sink.place;
+            Table::define(&plan.input.schema, &plan.layout).map_err(|error| table::within(place, error))?;
+            Table::open(place)?.map_or(Ok(()), |table| plan.check(&table))?;
+            Ok(Box::new(plan) as _)
+        })
+        .await
+    }
+}
+
+impl DeltaSink {
+    fn key_of(&self, input: &SinkInput) -> Result<Option<Vec<usize>>> {
+        let column = |name: &String| {
+            schema::find(&input.schema, name).ok_or_else(|| {
+                Error::invalid(format!("`upsertkey` names `{name}`, which is not a column of the stream"))
+                    .with_help(suggest(name, input.schema.fields().iter().map(|field| field.name().as_str())))
+                    .for_option("upsertkey")
+            })
+        };
+        match (&self.key, &input.kind) {
+            (Some(names), _) => names.iter().map(column).collect::<Result<_>>().map(Some),
+            (None, RowKind::Updates { key: None }) => {
+                Err(Error::invalid("the query updates its rows, and no key for them can be inferred")
+                    .with_help("select the grouping columns as they are, or name the key in `upsertkey`"))
+            }
+            (None, RowKind::Updates { key }) => Ok(key.clone()),
+            (None, _) => Ok(None),
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Plan {
+    sink: DeltaSink,
+    input: SinkInput,
+    layout: Layout,
+    terms: SinkTerms,
+}
+
+impl Plan {
+    fn check(&self, table: &Table) -> Result<()> {
+        let (stream, present) = (&self.input.schema, table.schema());
+        let widened = table.schema_with(stream)?;
+        let check = || {
+            schema::check_writable(&table.configuration)?;
+            if self.terms.key.is_some() {
+                table.check_rows_can_change()?;
+            }
+            if let Some(new) = widened.fields().get(present.fields().len()).filter(|_| !self.sink.merge_schema) {
+                return Err(Error::invalid(format!("it has no column `{}`", new.name()))
+                    .with_help("leave that out of the query, or set `mergeSchema` to add it"));
+            }
+            let mut required = present.fields().iter().filter(|field| !field.is_nullable());
+            if let Some(field) = required.find(|field| schema::find(stream, field.name()).is_none()) {
+                return Err(Error::invalid(format!("column `{}` is NOT NULL, and the stream lacks it", field.name())));
+            }
+            let columns = |names: &[String]| names.iter().map(|name| schema::find(&present, name)).collect::<Vec<_>>();
+            let partitions = table.configuration.metadata().partition_columns();
+            if self.sink.partition_by.as_ref().is_some_and(|wanted| columns(wanted) != columns(partitions)) {
+                let problem = format!("it is partitioned by ({}), unlike `partitionBy`", partitions.join(", "));
+                return Err(Error::invalid(problem).for_option("partitionBy"));
+            }
+            Ok(())
+        };
+        check().map_err(|error| table.within(error))
+    }
+
+    /// Creates the table, or adds the columns that it lacks.
+    fn prepare(&self) -> Result<Table> {
+        let mut table = Table::create(&self.sink.place, &self.input.schema, &self.layout)?;
+        loop {
+            self.check(&table)?;
+            let widening = Commit { schema: Some(self.input.schema.clone()), ..Commit::new("ADD COLUMNS") };
+            let fits = table.schema_with(&self.input.schema)? == table.schema();
+            if fits || table.commit(&widening)? == Outcome::Committed {
+                return Ok(table);
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl SinkPlan for Plan {
+    fn describe(&self) -> String {
+        let manner = match &self.terms.key {
+            None => "appending".to_owned(),
+            Some(key) => format!("merging on ({})", names(&self.input.schema, key).join(", ")),
+        };
+        format!("delta {}, {manner}", self.sink.place)
+    }
+
+    fn terms(&self) -> SinkTerms {
+        self.terms.clone()
+    }
+
+    async fn take_over(&self, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
+        let (plan, claim) = (self.clone(), Claim::new(flow));
+        let mut table = off_the_runtime(move || plan.prepare()).await?;
+        loop {
+            let (marker, commit) = (claim.marker(&table), claim.take(&table)?);
+            accept(marker).await?;
+            let outcome;
+            (outcome, table) = off_the_runtime(move || Ok((table.commit(&commit)?, table))).await?;
+            if outcome == Outcome::Committed {
+                return Ok(marker);
+            }
+        }
+    }
+
+    async fn open(&self, flow: &FlowContext, _: usize) -> Result<Vec<Box<dyn Writer>>> {
+        let (plan, delivery) = (self.clone(), self.terms.delivery);
+        let table = off_the_runtime(move || plan.prepare()).await?;
+        let (stream, columns) = (&self.input.schema, table.schema());
+        let required = columns.fields().iter().filter(|field| !field.is_nullable());
+        let required = required.filter_map(|field| schema::find(stream, field.name())).collect();
+        let key = self.terms.key.as_ref().map(|key| names(stream, key));
+        let target = TableWriter::new(table, Claim::new(flow), key);
+        Ok(vec![Box::new(EpochWriter { target, delivery, required })])
+    }
+}
+
+fn names(schema: &Schema, columns: &[usize]) -> Vec<String> {
+    columns.iter().map(|&column| schema.field(column).name().clone()).collect()
+}

@@ -1,0 +1,72 @@
+//! Gathers an epoch's rows and commits them.
+
+use fail::fail_point;
+use swiftwater_engine::{Batch, Error, Marker, Result};
+
+use super::claim::Claim;
+use crate::delta::merge::{Changes, Merger};
+use crate::delta::{Commit, DataFiles, Outcome, Table};
+use crate::files::epochs::Target;
+
+const OPERATION: &str = "STREAMING UPDATE";
+
+pub(super) struct TableWriter {
+    table: Table,
+    claim: Claim,
+    rows: Rows,
+}
+
+enum Rows {
+    Appended(DataFiles),
+    Keyed(Merger, Changes),
+}
+
+impl TableWriter {
+    pub fn new(table: Table, claim: Claim, key: Option<Vec<String>>) -> Self {
+        let rows = match key {
+            None => Rows::Appended(DataFiles::new(&table)),
+            Some(key) => Rows::Keyed(Merger::new(key, Vec::new()), Changes::default()),
+        };
+        Self { table, claim, rows }
+    }
+}
+
+impl Target for TableWriter {
+    fn write(&mut self, batch: Batch) -> Result<()> {
+        match &mut self.rows {
+            Rows::Appended(files) => files.write(&batch.rows),
+            Rows::Keyed(merger, changes) => {
+                changes.push(batch.rows, batch.tags.iter().map(|tag| tag.deleted));
+                changes.drop_replaced(&merger.key)
+            }
+        }
+    }
+
+    fn commit(&mut self, marker: Option<Marker>) -> Result<()> {
+        let Self { table, claim, rows } = self;
+        let bare = |table: &Table| {
+            let marks = marker.map(|marker| claim.marks(table, marker)).transpose()?.unwrap_or_default();
+            fail_point!("delta.before_commit");
+            Ok(Commit { marks, ..Commit::new(OPERATION) })
+        };
+        match rows {
+            Rows::Keyed(merger, changes) => drop(merger.commit(table, std::mem::take(changes), bare)?),
+            Rows::Appended(files) => {
+                let (added, shape) = (files.finish()?, shape_of(table));
+                let mut commit = Commit { added, ..bare(table)? };
+                while table.commit(&commit)? == Outcome::Conflict {
+                    commit.marks = bare(table)?.marks;
+                    if shape_of(table) != shape {
+                        return Err(table.within(Error::unavailable("its columns changed while rows were written")));
+                    }
+                }
+            }
+        }
+        fail_point!("delta.committed");
+        Ok(())
+    }
+}
+
+fn shape_of(table: &Table) -> impl PartialEq + use<> {
+    (table.schema(), table.configuration.metadata().partition_columns().to_vec())
+}
