@@ -11,9 +11,13 @@ use swiftwater::env;
 use swiftwater::prelude::*;
 
 const PAYMENT: &str = "id BIGINT, user_id STRING, merchant_id BIGINT, amount BIGINT, sent_us BIGINT";
+const TOTALS: [&str; 3] = ["count(*) AS n", "sum(amount) AS total", "max(sent_us) AS sent_us"];
 
 #[derive(Parser)]
 enum Workload {
+    Copy,
+    Enrich,
+    Totals,
     Handler,
     Windowed,
     Timers,
@@ -29,19 +33,32 @@ async fn main() -> swiftwater::Result<()> {
     let mut pipeline = Pipeline::new("bench").storage(env("STORAGE")?);
     let kafka = Kafka::new(env("BROKERS")?);
     let source = kafka.clone().subscribe(env("IN")?).starting_offsets("earliest");
-    let payments = pipeline.read_stream(source.json(PAYMENT))?;
-    let sink = kafka.topic(env("OUT")?).write_json();
+    let payments = pipeline.read_stream(source.clone().json(PAYMENT))?;
+    let raw = kafka.topic(env("OUT")?);
+    let sink = raw.clone().write_json();
     let by_user = sink.clone().key_column("user_id");
 
     let (rows, sink) = match workload {
+        Workload::Copy => (pipeline.read_stream(source)?.select(["key", "value"])?, raw),
+        Workload::Enrich => (enrich(&mut pipeline, payments).await?, by_user),
+        Workload::Totals => (payments.group_by(["user_id"]).agg(TOTALS)?, by_user),
         Workload::Handler => (payments.group_by(["user_id"]).transform_with_state(unusual::Unusual)?, by_user),
         Workload::Windowed => (windowed(&mut pipeline, payments)?, sink),
         Workload::Timers => (payments.group_by(["id"]).transform_with_state(alarms::Alarms)?, sink),
         Workload::Velocity { rows } => (velocity(&mut pipeline, payments, rows)?, by_user),
     };
     pipeline.create_sink("out", sink)?;
-    pipeline.append_flow("bench", "out", rows);
+    match workload {
+        Workload::Totals => pipeline.update_flow("bench", "out", rows),
+        _ => pipeline.append_flow("bench", "out", rows),
+    };
     pipeline.run().await
+}
+
+async fn enrich(pipeline: &mut Pipeline, payments: Stream) -> swiftwater::Result<Stream> {
+    let merchants = pipeline.read(Csv::new(env("MERCHANTS")?).schema("merchant_id BIGINT, merchant STRING")).await?;
+    let joined = payments.filter("amount % 10 <> 0")?.join(broadcast(merchants), ["merchant_id"])?;
+    joined.select(["id", "user_id", "merchant", "amount", "sent_us"])
 }
 
 fn windowed(pipeline: &mut Pipeline, payments: Stream) -> swiftwater::Result<Stream> {

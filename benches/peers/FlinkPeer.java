@@ -8,7 +8,9 @@ import org.apache.flink.configuration.Configuration;
 import org.apache.flink.connector.base.DeliveryGuarantee;
 import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
 import org.apache.flink.connector.kafka.sink.KafkaSink;
+import org.apache.flink.connector.kafka.sink.KafkaSinkBuilder;
 import org.apache.flink.connector.kafka.source.KafkaSource;
+import org.apache.flink.connector.kafka.source.KafkaSourceBuilder;
 import org.apache.flink.connector.kafka.source.reader.deserializer.KafkaRecordDeserializationSchema;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
@@ -17,7 +19,7 @@ import org.apache.flink.util.Collector;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.producer.ProducerRecord;
 
-/** Flink's DataStream API, with state on the heap. The linger is also the network buffer timeout. */
+/** Flink's DataStream API, with state on the heap or in RocksDB. The linger is also the network buffer timeout. */
 public class FlinkPeer {
   public static class Message {
     public byte[] key, value;
@@ -76,7 +78,18 @@ public class FlinkPeer {
   }
 
   static <T> KafkaSource<T> source(Job job, KafkaRecordDeserializationSchema<T> reader) {
-    return KafkaSource.<T>builder().setBootstrapServers(job.brokers()).setTopics(job.in()).setDeserializer(reader).build();
+    KafkaSourceBuilder<T> source = KafkaSource.<T>builder().setBootstrapServers(job.brokers()).setTopics(job.in());
+    job.consumerSettings().forEach(source::setProperty);
+    return source.setDeserializer(reader).build();
+  }
+
+  private static KafkaSink<Message> sink(Job job) {
+    String topic = job.out();
+    KafkaRecordSerializationSchema<Message> writer = (m, context, time) -> new ProducerRecord<>(topic, m.key, m.value);
+    KafkaSinkBuilder<Message> sink = KafkaSink.<Message>builder().setBootstrapServers(job.brokers()).setRecordSerializer(writer);
+    job.producerSettings().forEach(sink::setProperty);
+    if (job.exactlyOnceMs().isEmpty()) return sink.setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE).build();
+    return sink.setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE).setTransactionalIdPrefix(topic).build();
   }
 
   private static DataStream<Message> messages(Job job, StreamExecutionEnvironment env) {
@@ -93,8 +106,13 @@ public class FlinkPeer {
     config.setString("execution.checkpointing.dir", "file://" + job.storage());
     config.setString("rest.bind-address", "127.0.0.1");
     config.setString("jobmanager.bind-host", "127.0.0.1");
+    if (job.usesRocksDb()) {
+      config.setString("state.backend.type", "rocksdb");
+      config.setString("execution.checkpointing.incremental", "true");
+      config.setString("taskmanager.memory.managed.size", "2g");
+    }
     StreamExecutionEnvironment env = StreamExecutionEnvironment.createLocalEnvironment(job.parallelism(), config);
-    env.enableCheckpointing(10_000).setBufferTimeout(job.lingerMs());
+    env.enableCheckpointing(job.exactlyOnceMs().orElse(10_000L)).setBufferTimeout(job.lingerMs());
     env.getConfig().enableObjectReuse();
 
     DataStream<Message> output = switch (job.workload()) {
@@ -106,11 +124,7 @@ public class FlinkPeer {
       case "windowed" -> FlinkWindows.counts(job, env);
       default -> throw job.unknownWorkload();
     };
-    String topic = job.out();
-    KafkaRecordSerializationSchema<Message> writer = (m, context, time) -> new ProducerRecord<>(topic, m.key, m.value);
-    output.sinkTo(KafkaSink.<Message>builder().setBootstrapServers(job.brokers()).setRecordSerializer(writer)
-        .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
-        .setProperty("linger.ms", String.valueOf(job.lingerMs())).setProperty("batch.size", Job.BATCH_BYTES).build());
+    output.sinkTo(sink(job));
     env.execute();
   }
 }

@@ -3,6 +3,8 @@ import static org.apache.spark.sql.functions.col;
 import static org.apache.spark.sql.functions.expr;
 import static org.apache.spark.sql.functions.window;
 
+import java.util.Map;
+import java.util.stream.Collectors;
 import org.apache.spark.api.java.function.VoidFunction2;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Row;
@@ -65,7 +67,11 @@ public class SparkPeer {
   private static DataStreamWriter<Row> toKafka(Job job, Dataset<Row> output) {
     return output.writeStream().format("kafka")
         .option("kafka.bootstrap.servers", job.brokers()).option("topic", job.out())
-        .option("kafka.linger.ms", job.lingerMs()).option("kafka.batch.size", Job.BATCH_BYTES);
+        .options(prefixed(job.producerSettings()));
+  }
+
+  private static Map<String, String> prefixed(Map<String, String> settings) {
+    return settings.entrySet().stream().collect(Collectors.toMap(setting -> "kafka." + setting.getKey(), Map.Entry::getValue));
   }
 
   /** Micro-batches run back to back, with the least work between two. */
@@ -93,7 +99,7 @@ public class SparkPeer {
 
   private static DataStreamReader source(Job job, SparkSession spark) {
     return spark.readStream().format("kafka").option("kafka.bootstrap.servers", job.brokers())
-        .option("subscribe", job.in()).option("startingOffsets", "earliest");
+        .option("subscribe", job.in()).option("startingOffsets", "earliest").options(prefixed(job.consumerSettings()));
   }
 
   private static Dataset<Row> payments(Dataset<Row> input) {

@@ -17,10 +17,11 @@ public class StreamsPeer {
     config.put("bootstrap.servers", job.brokers());
     config.put("state.dir", job.storage());
     config.put("num.stream.threads", job.parallelism());
-    config.put("producer.linger.ms", job.lingerMs());
-    config.put("producer.batch.size", Job.BATCH_BYTES);
+    job.consumerSettings().forEach((name, value) -> config.put("consumer." + name, value));
+    job.producerSettings().forEach((name, value) -> config.put("producer." + name, value));
     config.put("statestore.cache.max.bytes", "0");
-    config.put("commit.interval.ms", "10000");
+    config.put("commit.interval.ms", job.exactlyOnceMs().orElse(10_000L));
+    config.put("processing.guarantee", job.exactlyOnceMs().isPresent() ? "exactly_once_v2" : "at_least_once");
     config.put("default.key.serde", Serdes.StringSerde.class);
     config.put("default.value.serde", Serdes.ByteArraySerde.class);
 

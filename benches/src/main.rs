@@ -9,6 +9,7 @@ mod input;
 mod measure;
 mod options;
 mod output;
+mod plan;
 mod report;
 mod servers;
 mod suite;

@@ -1,4 +1,6 @@
-//! A process's own CPU time and memory, from Linux's `/proc`.
+//! A process's own CPU time and memory, from Linux's `/proc`, and the size of its files.
+
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
@@ -21,6 +23,15 @@ pub fn peak_mb(pid: u32) -> Result<f64> {
 /// The memory that is resident now, in megabytes.
 pub fn resident_mb(pid: u32) -> Result<f64> {
     megabytes(pid, "VmRSS:")
+}
+
+/// The size of all files under a folder, in megabytes. Those that vanish meanwhile count for nothing.
+pub fn folder_mb(folder: &Path) -> f64 {
+    let size = |entry: std::fs::DirEntry| match entry.metadata() {
+        Ok(found) if found.is_file() => found.len() as f64 / (1024.0 * 1024.0),
+        _ => folder_mb(&entry.path()),
+    };
+    folder.read_dir().into_iter().flatten().flatten().map(size).fold(0.0, |sum, size| sum + size)
 }
 
 fn megabytes(pid: u32, label: &str) -> Result<f64> {

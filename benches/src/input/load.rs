@@ -1,6 +1,7 @@
 //! Writing payments to a topic: all at once, or each when it is due.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -9,61 +10,66 @@ use rdkafka::producer::{BaseProducer, Producer};
 use swiftwater_tests::{Broker, PATIENCE};
 
 use super::batch_producer::BatchProducer;
-use super::{Input, PARTITIONS, PRIMER, Payment, now_us};
+use super::payment::Key;
+use super::{Input, Payment, Shape, until};
 
-/// Rows that may await the broker. More would only fall out of the cache.
-const IN_FLIGHT: i32 = 50_000;
+/// Usual rows that may await the broker. More would only fall out of the cache.
+const IN_FLIGHT: u64 = 50_000;
+/// The most usual rows in a burst.
+const BURST: u64 = 5000;
 
-/// A connected producer of payments. Its calls block.
+/// A connected producer of payments.
+#[derive(Clone)]
 pub struct Load {
-    producer: BaseProducer,
+    producer: Arc<BaseProducer>,
     topic: String,
 }
 
 impl Load {
-    /// Writes a backlog, in the large batches of a busy producer.
-    pub fn preload(broker: &Broker, topic: &str, rows: u64) -> Result<()> {
-        Self::new(broker, topic, "20")?.send(&Input::backlog(rows), 0..rows)
+    /// Writes all of the input now, in the large batches of a busy producer.
+    pub fn preload(broker: &Broker, topic: &str, input: &Input) -> Result<()> {
+        Self::new(broker, topic, input.shape, "20")?.send(input, 0..input.rows)
     }
 
-    /// Writes the primer, and returns a load that is ready for the rest.
-    pub fn prime(broker: &Broker, topic: &str) -> Result<Self> {
-        let load = Self::new(broker, topic, "0")?;
-        load.send(&Input::backlog(PRIMER), 0..PRIMER)?;
-        Ok(load)
+    /// A load that holds no row back.
+    pub fn connect(broker: &Broker, topic: &str, shape: &Shape) -> Result<Self> {
+        Self::new(broker, topic, shape, "0")
     }
 
     /// Writes the payments after the primer, each when it is due.
-    pub fn pace(self, input: &Input) -> Result<()> {
-        self.send(input, PRIMER..input.rows)
+    pub async fn pace(&self, input: Input) -> Result<()> {
+        let load = self.clone();
+        tokio::task::spawn_blocking(move || load.send(&input, input.primer..input.rows)).await?
     }
 
-    fn new(broker: &Broker, topic: &str, linger_ms: &str) -> Result<Self> {
+    fn new(broker: &Broker, topic: &str, shape: &Shape, linger_ms: &str) -> Result<Self> {
         let producer: BaseProducer = broker
             .config()
             .set("linger.ms", linger_ms)
             .set("batch.size", "262144")
+            .set("compression.type", shape.compression)
             .set("max.in.flight", "5")
             .set("retries", "0") // A retry could reorder a user's payments.
             .set("queue.buffering.max.messages", "0")
             .set("delivery.report.only.error", "true")
             .create()?;
         producer.client().fetch_metadata(Some(topic), PATIENCE)?;
-        Ok(Self { producer, topic: topic.into() })
+        Ok(Self { producer: Arc::new(producer), topic: topic.into() })
     }
 
     fn send(&self, input: &Input, ids: Range<u64>) -> Result<()> {
+        let shape = input.shape;
         let mut topic = BatchProducer::new(&self.producer, &self.topic)?;
-        let mut shares: [Share; PARTITIONS as usize] = Default::default();
-        let mut payments = ids.map(|id| Payment { id }).peekable();
+        let mut shares: Vec<_> = (0..shape.partitions).map(|_| Share::default()).collect();
+        let mut payments = ids.map(|id| shape.payment(id)).peekable();
         while let Some(due) = payments.peek().map(|&payment| input.sent_us(payment)) {
             // The burst is made before it is due, so that making it adds nothing to its latency.
-            while let Some(payment) = payments.next_if(|&payment| input.sent_us(payment) == due) {
-                let user = payment.user();
-                shares[user.partition() as usize].push(user.key(), payment, due);
+            let burst = std::iter::from_fn(|| payments.next_if(|&payment| input.sent_us(payment) == due));
+            for payment in burst.take((BURST / shape.weight) as usize) {
+                shares[payment.partition() as usize].push(payment, due);
             }
-            self.await_room(IN_FLIGHT);
-            sleep(Duration::from_micros(due.saturating_sub(now_us())));
+            self.await_room((IN_FLIGHT / shape.weight) as i32);
+            sleep(until(due));
             for (partition, share) in (0..).zip(&mut shares) {
                 topic.send(partition, share.rows())?;
                 share.clear();
@@ -85,14 +91,14 @@ impl Load {
 #[derive(Default)]
 struct Share {
     values: Vec<u8>,
-    rows: Vec<([u8; 10], Range<usize>)>,
+    rows: Vec<(Key, Range<usize>)>,
 }
 
 impl Share {
-    fn push(&mut self, key: [u8; 10], payment: Payment, sent_us: u64) {
+    fn push(&mut self, payment: Payment, sent_us: u64) {
         let start = self.values.len();
-        payment.write_json(sent_us, &mut self.values);
-        self.rows.push((key, start..self.values.len()));
+        payment.write(sent_us, &mut self.values);
+        self.rows.push((payment.user().key(), start..self.values.len()));
     }
 
     fn rows(&self) -> impl Iterator<Item = (&[u8], &[u8])> {

@@ -1,55 +1,46 @@
 //! A payment's fields, as functions of its number.
 
-use super::PARTITIONS;
+use std::ops::Deref;
+
+use super::Shape;
 use super::batch_producer::partition_of;
+use super::shape::STRIDE;
 
+/// How many users there usually are.
 pub const USERS: u64 = 100_000;
-const MERCHANTS: u64 = 10_000;
-
-/// Users come round in a fixed order, each this far on from the one before.
-const STRIDE: u64 = 7919;
-/// Undoes that order: `STRIDE * STRIDE_INVERSE % USERS == 1`.
-const STRIDE_INVERSE: u64 = 17_679;
-
-/// No workload reads it. It brings a message to about 158 bytes.
-const NOTE: &str = "paid by card at the counter, no receipt requested";
 
 #[derive(Clone, Copy)]
 pub struct Payment {
     pub id: u64,
+    pub shape: &'static Shape,
 }
 
 impl Payment {
     pub fn user(self) -> User {
-        User(self.id % USERS * STRIDE % USERS)
+        User(self.id % self.shape.users * STRIDE % self.shape.users)
     }
 
     /// 1 for its user's first payment.
     pub fn ordinal(self) -> u64 {
-        self.id / USERS + 1
+        self.id / self.shape.users + 1
+    }
+
+    /// Its user's payments before it.
+    pub fn earlier(self) -> impl Iterator<Item = Self> {
+        (self.id % self.shape.users..self.id).step_by(self.shape.users as usize).map(|id| self.shape.payment(id))
+    }
+
+    /// Where a Java producer would put it.
+    pub fn partition(self) -> i32 {
+        partition_of(&self.user().key(), self.shape.partitions)
     }
 
     pub fn merchant(self) -> u64 {
-        (self.noise() >> 32) % MERCHANTS
+        (self.noise() >> 32) % self.shape.merchants
     }
 
     pub fn amount(self) -> u64 {
         self.noise() % 10_000 + 1
-    }
-
-    pub fn write_json(self, sent_us: u64, out: &mut Vec<u8>) {
-        let mut digits = itoa::Buffer::new();
-        let mut put = |before: &[u8], value: &[u8]| {
-            out.extend_from_slice(before);
-            out.extend_from_slice(value);
-        };
-        put(br#"{"id":"#, digits.format(self.id).as_bytes());
-        put(br#","user_id":""#, &self.user().key());
-        put(br#"","merchant_id":"#, digits.format(self.merchant()).as_bytes());
-        put(br#","amount":"#, digits.format(self.amount()).as_bytes());
-        put(br#","sent_us":"#, digits.format(sent_us).as_bytes());
-        put(br#","note":""#, NOTE.as_bytes());
-        out.extend_from_slice(br#""}"#);
     }
 
     fn noise(self) -> u64 {
@@ -58,46 +49,40 @@ impl Payment {
     }
 }
 
-/// A number below [`USERS`]. Names sort as the numbers do.
+/// A number below ten million. Up to [`USERS`], names sort as the numbers do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct User(pub u64);
 
 impl User {
-    pub fn named(name: &str) -> Option<Self> {
-        name.strip_prefix("user-")?.parse().ok().filter(|&number| number < USERS).map(Self)
+    pub fn named(name: &str, shape: &Shape) -> Option<Self> {
+        name.strip_prefix("user-")?.parse().ok().filter(|&number| number < shape.users).map(Self)
     }
 
-    /// The name as bytes, with no allocation.
-    pub fn key(self) -> [u8; 10] {
-        let (mut key, mut rest) = (*b"user-00000", self.0);
-        for digit in key[5..].iter_mut().rev() {
+    pub fn key(self) -> Key {
+        let digits = self.0.max(10_000).ilog10() as usize + 1;
+        let (mut key, mut rest) = (Key { bytes: *b"user-0000000", length: 5 + digits }, self.0);
+        for digit in key.bytes[5..key.length].iter_mut().rev() {
             *digit += (rest % 10) as u8;
             rest /= 10;
         }
         key
     }
 
-    pub fn partition(self) -> i32 {
-        partition_of(&self.key(), PARTITIONS)
-    }
-
     pub fn name(self) -> String {
         String::from_utf8_lossy(&self.key()).into_owned()
     }
-
-    /// The user's payment with this [ordinal](Payment::ordinal).
-    pub fn payment(self, ordinal: u64) -> Payment {
-        Payment { id: (ordinal - 1) * USERS + self.0 * STRIDE_INVERSE % USERS }
-    }
-
-    /// How many of the first `rows` payments are this user's.
-    pub fn payments_among(self, rows: u64) -> u64 {
-        rows.saturating_sub(self.payment(1).id).div_ceil(USERS)
-    }
 }
 
-/// The table that `enrich` joins.
-pub fn merchants_csv() -> String {
-    let rows = (0..MERCHANTS).map(|id| format!("{id},merchant-{id}\n"));
-    std::iter::once("merchant_id,merchant\n".to_owned()).chain(rows).collect()
+/// A user's name as bytes, with no allocation.
+pub struct Key {
+    bytes: [u8; 12],
+    length: usize,
+}
+
+impl Deref for Key {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[..self.length]
+    }
 }

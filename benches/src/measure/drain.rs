@@ -32,6 +32,7 @@ pub async fn measure(
     let steps = finish(engine, output, input, figures).await?;
     let (first, last) = timed_part(&steps).context("the backlog is too small to time")?;
     record(first, last, input, figures);
+    figures.mb_per_s = figures.rows_per_s.map(|rate| rate * input.bytes_a_row() / 1e6);
     Ok(Verdict::Right)
 }
 
@@ -79,7 +80,7 @@ pub async fn finish(
             grew = Instant::now();
             steps.push(Step { at: grew, progress, cpu_us: engine.cpu_us()? });
         }
-        if progress >= 1.0 && output.is_complete().await? {
+        if progress >= 1.0 && output.has_answered(input).await? {
             break;
         }
         ensure!(grew.elapsed() < STUCK, "stuck at {:.3}%\n{}", progress * 100.0, engine.last_words());

@@ -2,45 +2,30 @@
 
 mod drain;
 mod latency;
+mod live;
+mod recovery;
+mod reported;
+mod run;
 mod running;
+mod soak;
+mod steady;
 mod waiting;
+mod watcher;
 
 use anyhow::{Context, Result, anyhow};
-use swiftwater_tests::{Folder, unique};
+pub use run::{Pace, Run, Schedule, Setting};
+use swiftwater_tests::unique;
 
+use self::live::Live;
 use self::running::Running;
+use self::watcher::watched;
 use crate::engine::{self, Binaries, Engine, Places};
-use crate::input::{Input, Load, PARTITIONS, PRIMER};
+use crate::input::Load;
 use crate::options::Test;
 use crate::output::{Output, Table, Topic};
 use crate::report::{Figures, Outcome, Verdict};
 use crate::servers::Servers;
-use crate::workload::{Target, Workload, windows};
-use crate::yardsticks::Tuning;
-
-#[derive(Clone, Copy)]
-pub enum Pace {
-    /// All the input is there from the start.
-    Drain { rows: u64 },
-    /// The input comes at `rate` a second. The first `warm_up` seconds do not count.
-    Steady { rate: u64, warm_up: u64, seconds: u64 },
-    /// A backlog whose output is too sparse to show progress. It is timed whole, less a shorter one.
-    Whole { rows: u64 },
-    /// A few rows, each of which sets a timer.
-    Timers,
-    /// A few rows, and then nothing.
-    Idle,
-    /// A backlog, with the table locked for a while.
-    Blocked { rows: u64 },
-}
-
-pub struct Run {
-    pub engine: Engine,
-    /// For the bare client's drains.
-    pub tuning: Option<Tuning>,
-    pub workload: &'static Workload,
-    pub pace: Pace,
-}
+use crate::workload::{Target, windows};
 
 impl Run {
     /// An error is the harness's own. What goes wrong with the engine is in the outcome's verdict.
@@ -49,15 +34,7 @@ impl Run {
             Pace::Whole { rows } => self.less_a_third(rows, servers, binaries).await?,
             _ => self.once(servers, binaries).await?,
         };
-        let (test, load) = match self.pace {
-            Pace::Drain { rows } | Pace::Whole { rows } => (Test::Drain, rows),
-            Pace::Steady { rate, .. } => (Test::Latency, rate),
-            Pace::Timers => (Test::Timers, self.payments()),
-            Pace::Idle => (Test::Idle, self.payments()),
-            Pace::Blocked { rows } => (Test::Blocked, rows),
-        };
-        let engine = self.tuning.map_or(self.engine.to_string(), |tuning| format!("{} {tuning}", self.engine));
-        Ok(Outcome { test, workload: self.workload.name.into(), engine, load, figures, verdict })
+        Ok(self.outcome(figures, verdict))
     }
 
     /// Start-up, JIT compilation and the wait for the last watermark are in both runs, so they cancel.
@@ -78,67 +55,85 @@ impl Run {
     }
 
     async fn once(&self, servers: &Servers, binaries: &Binaries) -> Result<(Figures, Verdict)> {
-        let (is_steady, backlog) = (matches!(self.pace, Pace::Steady { .. }), Input::backlog(self.payments()));
-        let input =
-            if is_steady { servers.broker.topic(PARTITIONS).await } else { servers.backlog(backlog.rows).await? };
-        let places = Places { servers, input: &input, output: &unique("out"), folder: Folder::new("run") };
-        let (mut command, mut figures) = (engine::command(self, &places, binaries)?, Figures::default());
-        let mut start = || Running::start(&mut command);
-        let (judged, upserts) = match self.workload.target {
+        let (waiting, output) = (self.waiting(), unique("out"));
+        let input = if self.pace.schedule().is_some() {
+            let topic = servers.broker.topic(waiting.shape.partitions).await;
+            Load::preload(&servers.broker, &topic, &waiting)?;
+            topic
+        } else {
+            servers.backlog(&waiting).await?
+        };
+        let places = Places::new(servers, self.setting, &input, &output)?;
+        let (command, mut figures) = (engine::command(self, &places, binaries)?, Figures::default());
+        let judged = match self.workload.target {
             Target::Topic => {
-                let topic = Topic::create(&servers.broker, places.output, self.workload, backlog.rows).await?;
-                let judged = match self.pace {
-                    Pace::Timers => waiting::timers(start(), &topic, &backlog, &mut figures).await,
-                    Pace::Idle => waiting::idle(start(), &topic, &backlog, &mut figures).await,
-                    _ => self.time(start, &topic, &places, &mut figures).await,
+                let transactional = matches!(self.setting, Setting::ExactlyOnce { .. });
+                let topic = Topic::create(&servers.broker, &output, self.workload, &waiting, transactional).await?;
+                let test = self.with_topic(Running::start(command), &topic, &places, &mut figures);
+                let judged = match self.engine {
+                    Engine::SwiftwaterWatched => watched(&places.dashboard, test).await,
+                    _ => test.await,
                 };
-                (judged, topic.remove().await?)
+                topic.remove().await?;
+                judged
             }
             Target::Table => {
                 let url = servers.database_url.as_deref().context("no database")?;
-                let table = Table::create(url, places.output, self.workload, backlog.rows).await?;
+                let table = Table::create(url, &output, self.workload, waiting.rows).await?;
                 let judged = match self.pace {
-                    Pace::Blocked { .. } => waiting::blocked(start(), &table, &backlog, &mut figures).await,
-                    _ => self.time(start, &table, &places, &mut figures).await,
+                    Pace::Blocked { .. } => {
+                        waiting::blocked(Running::start(command), &table, &waiting, &mut figures).await
+                    }
+                    _ => self.with_any(Running::start(command), &table, &places, &mut figures).await,
                 };
-                (judged, table.remove().await?)
+                // A writer may fold several of a user's payments into one upsert.
+                let upserts_a_row = table.remove().await?.map(|upserts| upserts as f64 / waiting.rows as f64);
+                figures.upserts_per_s = figures.rows_per_s.zip(upserts_a_row).map(|(rate, share)| rate * share);
+                judged
             }
         };
-        if is_steady {
+        if self.pace.schedule().is_some() {
             servers.broker.delete_topic(&input).await;
         }
-        // A writer may fold several of a user's payments into one upsert.
-        let upserts_a_row = upserts.map(|upserts| upserts as f64 / backlog.rows as f64);
-        figures.upserts_per_s = figures.rows_per_s.zip(upserts_a_row).map(|(rate, share)| rate * share);
         Ok((figures, judged.unwrap_or_else(|error| Verdict::Failed(format!("{error:#}")))))
     }
 
-    /// The tests that suit any output.
-    async fn time(
+    /// The tests that need a topic.
+    async fn with_topic(
         &self,
-        start: impl FnOnce() -> Running,
+        engine: Running,
+        topic: &Topic,
+        places: &Places<'_>,
+        figures: &mut Figures,
+    ) -> Result<Verdict> {
+        let live = |schedule| Live::new(places, topic, self.waiting(), schedule);
+        match (self.pace, self.test) {
+            (Pace::Timers, _) => waiting::timers(engine, topic, &self.waiting(), figures).await,
+            (Pace::Idle, _) => waiting::idle(engine, topic, &self.waiting(), figures).await,
+            (Pace::Live(schedule), Test::ExactlyOnce) => latency::exactly_once(engine, live(schedule)?, figures).await,
+            (Pace::Live(schedule), Test::Recovery) => recovery::measure(engine, live(schedule)?, figures).await,
+            (Pace::Live(schedule), Test::Soak) => soak::measure(engine, live(schedule)?, figures).await,
+            (Pace::Live(schedule), Test::Steady) => steady::measure(engine, live(schedule)?, figures).await,
+            _ => self.with_any(engine, topic, places, figures).await,
+        }
+    }
+
+    /// The tests that suit any output.
+    async fn with_any(
+        &self,
+        engine: Running,
         output: &impl Output,
         places: &Places<'_>,
         figures: &mut Figures,
     ) -> Result<Verdict> {
+        let waiting = self.waiting();
         match self.pace {
-            Pace::Drain { rows } => drain::measure(start(), output, &Input::backlog(rows), figures).await,
-            Pace::Whole { rows } => drain::measure_whole(start(), output, &Input::backlog(rows), figures).await,
-            Pace::Steady { rate, warm_up, .. } => {
-                let load = Load::prime(&places.servers.broker, places.input)?;
-                let test = latency::Test { places, load, rows: self.payments(), rate, warm_up };
-                test.measure(start(), output, figures).await
+            Pace::Drain { .. } => drain::measure(engine, output, &waiting, figures).await,
+            Pace::Whole { .. } => drain::measure_whole(engine, output, &waiting, figures).await,
+            Pace::Live(schedule) => {
+                latency::measure(engine, &mut Live::new(places, output, waiting, schedule)?, figures).await
             }
             Pace::Timers | Pace::Idle | Pace::Blocked { .. } => Err(anyhow!("this test needs another kind of output")),
-        }
-    }
-
-    fn payments(&self) -> u64 {
-        match self.pace {
-            Pace::Drain { rows } | Pace::Whole { rows } | Pace::Blocked { rows } => rows,
-            Pace::Steady { rate, warm_up, seconds } => PRIMER + rate * (warm_up + seconds),
-            Pace::Timers => waiting::TIMERS,
-            Pace::Idle => PRIMER,
         }
     }
 }

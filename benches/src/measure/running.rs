@@ -10,13 +10,26 @@ use crate::output::Output;
 use crate::usage;
 
 pub struct Running {
+    command: Command,
     process: Process,
     pub launched: Instant,
 }
 
 impl Running {
-    pub fn start(command: &mut Command) -> Self {
-        Self { launched: Instant::now(), process: Process::spawn(command) }
+    pub fn start(mut command: Command) -> Self {
+        Self { launched: Instant::now(), process: Process::spawn(&mut command), command }
+    }
+
+    /// `kill -9`, and the same command again at once.
+    pub fn kill_and_restart(&mut self) -> Result<()> {
+        self.ensure_alive()?;
+        self.process.kill();
+        self.process = Process::spawn(&mut self.command);
+        Ok(())
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     /// Waits for the first row, and returns the seconds since the launch.
@@ -38,17 +51,17 @@ impl Running {
     }
 
     pub fn cpu_us(&self) -> Result<f64> {
-        usage::cpu_us(self.process.id())
+        usage::cpu_us(self.id())
     }
 
     pub fn resident_mb(&self) -> Result<f64> {
-        usage::resident_mb(self.process.id())
+        usage::resident_mb(self.id())
     }
 
     /// Kills the engine, and returns its peak memory in megabytes.
     pub fn end(mut self) -> Result<f64> {
         self.ensure_alive()?;
-        usage::peak_mb(self.process.id())
+        usage::peak_mb(self.id())
     }
 
     /// The end of what it printed, less the stack frames that would crowd out the cause.

@@ -36,7 +36,7 @@ pub async fn timers(mut engine: Running, output: &Topic, input: &Input, figures:
 pub async fn idle(mut engine: Running, output: &Topic, input: &Input, figures: &mut Figures) -> Result<Verdict> {
     engine.first_row(output).await?;
     sleep(Duration::from_secs(1)).await;
-    ensure!(output.is_complete().await?, "was still writing a second after its first row");
+    ensure!(output.has_answered(input).await?, "was still writing a second after its first row");
     let before_us = engine.cpu_us()?;
     sleep(IDLE_FOR).await;
     figures.percent_of_a_core = Some((engine.cpu_us()? - before_us) / IDLE_FOR.as_micros() as f64 * 100.0);

@@ -78,12 +78,12 @@ impl Output for Table {
     async fn progress(&self) -> Result<f64> {
         let users = sample(PROGRESS_SAMPLE);
         let counted = self.look_up(&users).await?.iter().map(|row| unsigned(row, 1)).sum::<Result<u64>>()?;
-        let expected: u64 = users.iter().map(|user| user.payments_among(self.payments)).sum();
+        let expected: u64 = users.iter().map(|user| self.workload.shape.payments_of(*user, self.payments)).sum();
         Ok(if expected == 0 { 1.0 } else { counted as f64 / expected as f64 })
     }
 
-    async fn is_complete(&self) -> Result<bool> {
-        Ok(self.progress().await? >= 1.0 && self.payments_counted().await? >= self.payments)
+    async fn has_answered(&self, input: &Input) -> Result<bool> {
+        Ok(self.payments_counted().await? >= input.rows)
     }
 
     /// A row shows only its last commit, so the sample is read twice in the time that users take to come round. A
@@ -95,12 +95,12 @@ impl Output for Table {
         loop {
             let to_the_end_us = input.end_us().saturating_sub(now_us()) + 100_000;
             tokio::time::sleep(Duration::from_micros(half_a_round_us.min(to_the_end_us))).await;
-            let last_look = now_us() > deadline_us || (now_us() > input.end_us() && self.is_complete().await?);
+            let last_look = now_us() > deadline_us || (now_us() > input.end_us() && self.has_answered(input).await?);
             for row in self.look_up(&users).await? {
-                let user = User::named(row.try_get(0)?).context("a row has an unknown user")?;
+                let user = User::named(row.try_get(0)?, input.shape).context("a row has an unknown user")?;
                 let (n, committed_us) = (unsigned(&row, 1)?, unsigned(&row, 2).context("no commit timestamp")?);
                 let before = seen.insert(user.0, n).unwrap_or(0);
-                let due = (before + 1..=n).map(|ordinal| input.sent_us(user.payment(ordinal)));
+                let due = (before + 1..=n).map(|ordinal| input.sent_us(input.shape.payment_of(user, ordinal)));
                 for sent_us in due.filter(|&sent_us| sent_us >= from_us) {
                     latencies.record(committed_us.saturating_sub(sent_us))?;
                 }
@@ -114,7 +114,7 @@ impl Output for Table {
     async fn check(&self, input: &Input) -> Result<()> {
         let Answers::PerPayment(answers) = &self.workload.answers else { bail!("a table holds only totals") };
         let counted = self.payments_counted().await?;
-        ensure!(counted == self.payments, "counted {counted} payments for {}", self.payments);
+        ensure!(counted == input.rows, "counted {counted} payments for {}", input.rows);
         for row in self.client.query(&format!("SELECT user_id, n, total, sent_us FROM {}", self.name), &[]).await? {
             let (user, n, total, sent_us) =
                 (row.try_get::<_, &str>(0)?, unsigned(&row, 1)?, unsigned(&row, 2)?, unsigned(&row, 3)?);

@@ -6,89 +6,119 @@ use anyhow::{Context, Result, ensure};
 use hdrhistogram::Histogram;
 use memchr::memmem::Finder;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, Offset};
 use serde_json::Value;
 use swiftwater_tests::{Broker, PATIENCE};
 
+use super::reading::{positions, read_to_the_end, reader};
 use super::{Output, histogram};
-use crate::input::{Input, PARTITIONS, now_us};
+use crate::input::{Input, now_us};
 use crate::workload::{Answers, PerPayment, Workload};
+
+const ALL: i64 = i64::MAX;
 
 pub struct Topic {
     broker: Broker,
     name: String,
     workload: &'static Workload,
     expected: u64,
+    /// Then offsets also count markers and aborted rows, and every row is checked.
+    transactional: bool,
     /// Never fetches, since a question would wait behind a fetch on the same connection.
     client: BaseConsumer,
 }
 
 impl Topic {
-    pub async fn create(broker: &Broker, name: &str, workload: &'static Workload, payments: u64) -> Result<Self> {
-        broker.create_topic(name, PARTITIONS, &[]).await;
-        let (expected, client) = (workload.answers.rows_from(payments), reader(broker, name, [])?);
-        Ok(Self { broker: broker.clone(), name: name.into(), workload, expected, client })
+    pub async fn create(
+        broker: &Broker,
+        name: &str,
+        workload: &'static Workload,
+        input: &Input,
+        transactional: bool,
+    ) -> Result<Self> {
+        broker.create_topic(name, workload.shape.partitions, &[]).await;
+        let (expected, client) = (workload.answers.rows_from(input), reader(broker, name, [])?);
+        Ok(Self { broker: broker.clone(), name: name.into(), workload, expected, transactional, client })
     }
 
     fn end_offsets(&self) -> Result<Vec<i64>> {
-        let ends = positions(&self.name, (0..PARTITIONS).map(|partition| (partition, Offset::End)))?;
-        let ends = self.client.offsets_for_times(ends, PATIENCE)?;
+        let ends = (0..self.workload.shape.partitions).map(|partition| (partition, Offset::End));
+        let ends = self.client.offsets_for_times(positions(&self.name, ends)?, PATIENCE)?;
         ends.elements().iter().map(|end| Ok(end.error().map(|()| end.offset().to_raw().unwrap_or(0))?)).collect()
     }
 
-    fn rows(&self) -> Result<u64> {
+    fn offsets(&self) -> Result<u64> {
         Ok(self.end_offsets()?.iter().sum::<i64>().try_into()?)
     }
 
-    /// Visits the last `count` rows of each partition, with their keys.
-    fn read_back(&self, count: i64, mut visit: impl FnMut(Value, Option<&[u8]>) -> Result<()>) -> Result<()> {
-        let ends = self.end_offsets()?;
-        let tails = (0..).zip(&ends).map(|(partition, end)| (partition, Offset::Offset((end - count).max(0))));
-        let consumer = reader(&self.broker, &self.name, tails)?;
-        for _ in 0..ends.iter().map(|&end| end.min(count)).sum() {
-            let message = consumer.poll(PATIENCE).context("the output could not be read back")??;
-            let row = serde_json::from_slice(message.payload().unwrap_or_default()).context("a row is not JSON")?;
-            visit(row, message.key())?;
+    fn rows(&self) -> Result<u64> {
+        if !self.transactional {
+            return self.offsets();
         }
-        Ok(())
-    }
-
-    pub fn all_rows(&self) -> Result<Vec<Value>> {
-        let mut rows = Vec::new();
-        self.read_back(i64::MAX, |row, _| {
-            rows.push(row);
+        let mut rows = 0;
+        self.read_back(ALL, |_| {
+            rows += 1;
             Ok(())
         })?;
         Ok(rows)
     }
 
+    /// How many transactions wrote the answers to `input`. Each leaves a marker in each partition.
+    pub fn transactions(&self, input: &Input) -> Result<f64> {
+        let markers = self.offsets()?.saturating_sub(self.workload.answers.rows_from(input));
+        Ok(markers as f64 / f64::from(self.workload.shape.partitions))
+    }
+
+    /// Where each partition's last `count` offsets begin.
+    fn tails(&self, count: i64) -> Result<impl Iterator<Item = (i32, Offset)>> {
+        Ok((0..)
+            .zip(self.end_offsets()?)
+            .map(move |(partition, end)| (partition, Offset::Offset((end - count).max(0)))))
+    }
+
+    fn read_back(&self, count: i64, visit: impl FnMut(&BorrowedMessage<'_>) -> Result<()>) -> Result<()> {
+        read_to_the_end(&self.broker, &self.name, self.tails(count)?, visit)
+    }
+
+    pub fn all_rows(&self) -> Result<Vec<Value>> {
+        let mut rows = Vec::new();
+        self.read_back(ALL, |message| parse(message).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
     fn check_tails(&self, answers: &PerPayment, input: &Input) -> Result<()> {
         let mut seen = std::collections::HashSet::new();
-        self.read_back(answers.checked, |row, key| {
+        self.read_back(if self.transactional { ALL } else { answers.checked }, |message| {
+            let row = parse(message)?;
             let cause = answers.check(&row, input)?;
-            ensure!(key == Some(&cause.user().key()), "{row} is not keyed by its user");
+            ensure!(message.key() == Some(&*cause.user().key()), "{row} is not keyed by its user");
             ensure!(seen.insert(cause.id), "wrote {row} twice");
             Ok(())
-        })
+        })?;
+        ensure!(!seen.is_empty(), "no row could be read back");
+        Ok(())
     }
 }
 
 impl Output for Topic {
     async fn has_begun(&self) -> Result<bool> {
-        Ok(self.rows()? > 0)
+        Ok(self.offsets()? > 0)
     }
 
     async fn progress(&self) -> Result<f64> {
-        Ok(self.rows()? as f64 / self.expected as f64)
+        Ok(self.offsets()? as f64 / self.expected as f64)
     }
 
-    async fn is_complete(&self) -> Result<bool> {
-        Ok(self.rows()? >= self.expected)
+    async fn has_answered(&self, input: &Input) -> Result<bool> {
+        let expected = self.workload.answers.rows_from(input);
+        Ok(self.offsets()? >= expected && self.rows()? >= expected)
     }
 
-    async fn latencies(&self, _: &Input, from_us: u64, deadline_us: u64) -> Result<Histogram<u64>> {
-        let from_the_start = (0..PARTITIONS).map(|partition| (partition, Offset::Offset(0)));
-        let (consumer, mut awaited) = (reader(&self.broker, &self.name, from_the_start)?, self.expected);
+    async fn latencies(&self, input: &Input, from_us: u64, deadline_us: u64) -> Result<Histogram<u64>> {
+        let consumer = reader(&self.broker, &self.name, self.tails(0)?)?;
+
+        let mut awaited = self.workload.answers.rows_after_primer(input);
         let follow = move || {
             let (mut latencies, label, mut now) = (histogram(), Finder::new(r#""sent_us":"#), now_us());
             while awaited > 0 && now < deadline_us {
@@ -108,8 +138,8 @@ impl Output for Topic {
     }
 
     async fn check(&self, input: &Input) -> Result<()> {
-        let rows = self.rows()?;
-        ensure!(rows == self.expected, "wrote {rows} rows for {}", self.expected);
+        let (rows, expected) = (self.rows()?, self.workload.answers.rows_from(input));
+        ensure!(rows == expected, "wrote {rows} rows for {expected}");
         match &self.workload.answers {
             Answers::PerPayment(answers) => self.check_tails(answers, input),
             Answers::Few { check, .. } => check(&self.all_rows()?, input),
@@ -126,26 +156,8 @@ impl Output for Topic {
     }
 }
 
-/// A consumer of the given partitions, each from the given offset.
-pub fn reader(broker: &Broker, topic: &str, from: impl IntoIterator<Item = (i32, Offset)>) -> Result<BaseConsumer> {
-    let consumer: BaseConsumer = broker
-        .config()
-        .set("group.id", "bench") // `assign` demands one. It is never joined.
-        .set("enable.auto.commit", "false")
-        .set("enable.auto.offset.store", "false")
-        .set("fetch.queue.backoff.ms", "1")
-        .create()?;
-    consumer.fetch_metadata(Some(topic), PATIENCE)?;
-    consumer.assign(&positions(topic, from)?)?;
-    Ok(consumer)
-}
-
-fn positions(topic: &str, offsets: impl IntoIterator<Item = (i32, Offset)>) -> Result<TopicPartitionList> {
-    let mut list = TopicPartitionList::new();
-    for (partition, offset) in offsets {
-        list.add_partition_offset(topic, partition, offset)?;
-    }
-    Ok(list)
+fn parse(message: &BorrowedMessage<'_>) -> Result<Value> {
+    serde_json::from_slice(message.payload().unwrap_or_default()).context("a row is not JSON")
 }
 
 /// Parsing whole rows would take CPU from the engine under test.

@@ -1,19 +1,28 @@
-//! Runs as Markdown tables: one for each test, and for each rate of the latency test.
+//! Runs as Markdown tables: one for each test, and for each of its rates and conditions.
 
 use std::collections::BTreeMap;
 
-use super::{Figures, Outcome, Verdict};
+use super::{Figures, Outcome, Verdict, median};
 use crate::options::Test;
 
 type Column = (&'static str, fn(&Figures) -> Option<f64>);
 
 const COLUMNS: &[Column] = &[
     ("Thousand rows/s", |figures| Some(figures.rows_per_s? / 1000.0)),
+    ("MB/s", |figures| figures.mb_per_s),
     ("Thousand upserts/s", |figures| Some(figures.upserts_per_s? / 1000.0)),
     ("p50 ms", |figures| figures.p50_ms),
     ("p99 ms", |figures| figures.p99_ms),
     ("p99.9 ms", |figures| figures.p999_ms),
     ("Max ms", |figures| figures.max_ms),
+    ("Reported p50", |figures| figures.reported_p50_ms),
+    ("Reported p99", |figures| figures.reported_p99_ms),
+    ("ms a commit", |figures| figures.ms_a_commit),
+    ("Recovery, s", |figures| figures.recovery_s),
+    ("Resident MB, early", |figures| figures.resident_mb_by_tenth.get(1).copied()),
+    ("Resident MB, late", |figures| figures.resident_mb_by_tenth.last().copied()),
+    ("Stored MB, early", |figures| figures.stored_mb_by_tenth.get(1).copied()),
+    ("Stored MB, late", |figures| figures.stored_mb_by_tenth.last().copied()),
     ("CPU, % of a core", |figures| figures.percent_of_a_core),
     ("MB after 1 s", |figures| figures.mb_after_1_s),
     ("MB after 5 s", |figures| figures.mb_after_5_s),
@@ -27,10 +36,9 @@ const COLUMNS: &[Column] = &[
 pub fn table(outcomes: &[Outcome]) -> String {
     let mut sections = BTreeMap::<_, Vec<_>>::new();
     for outcome in outcomes {
-        let rate = (outcome.test == Test::Latency).then_some(outcome.load);
-        sections.entry((outcome.test, rate)).or_default().push(outcome);
+        sections.entry((outcome.test, outcome.rate(), outcome.title())).or_default().push(outcome);
     }
-    sections.into_iter().map(|((test, rate), outcomes)| section(test, rate, &outcomes)).collect()
+    sections.into_iter().map(|((.., title), outcomes)| section(&title, &outcomes)).collect()
 }
 
 /// One run's figures, for the log.
@@ -39,12 +47,12 @@ pub fn line(figures: &Figures) -> String {
     cells.collect::<Vec<_>>().join("; ")
 }
 
-fn section(test: Test, rate: Option<u64>, outcomes: &[&Outcome]) -> String {
+fn section(title: &str, outcomes: &[&Outcome]) -> String {
     let is_used = |(_, figure): &&Column| outcomes.iter().any(|outcome| figure(&outcome.figures).is_some());
     let columns: Vec<_> = COLUMNS.iter().filter(is_used).collect();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &outcome in outcomes {
-        let ours_first = outcome.engine != "swiftwater";
+        let ours_first = !outcome.engine.starts_with("swiftwater");
         groups.entry((&outcome.workload, ours_first, &outcome.engine, outcome.load)).or_default().push(outcome);
     }
 
@@ -53,22 +61,19 @@ fn section(test: Test, rate: Option<u64>, outcomes: &[&Outcome]) -> String {
     for ((workload, _, engine, load), runs) in groups {
         let right = || runs.iter().filter(|run| run.verdict == Verdict::Right);
         let cells = columns.iter().map(|(_, figure)| summary(right().filter_map(|run| figure(&run.figures)).collect()));
-        let size = if rate.is_none() { format!(" ({load} rows)") } else { String::new() };
+        let is_backlog = runs[0].rate().is_none() && runs[0].test != Test::Steady;
+        let size = if is_backlog { format!(" ({load} rows)") } else { String::new() };
         rows.push([workload.clone(), engine.clone()].into_iter().chain(cells).chain([tally(&runs) + &size]).collect());
     }
-    let title = rate.map_or(format!("{test:?}"), |rate| format!("Latency at {rate} rows/s"));
     format!("\n### {title}\n\n{}", markdown(rows))
 }
 
 fn summary(mut values: Vec<f64>) -> String {
     values.sort_by(f64::total_cmp);
+    let middle = median(values.clone()).map(number).unwrap_or_default();
     match values[..] {
-        [] => String::new(),
-        [only] => number(only),
-        [least, .., most] => {
-            let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
-            format!("{} ({}-{})", number(median), number(least), number(most))
-        }
+        [least, .., most] => format!("{middle} ({}-{})", number(least), number(most)),
+        _ => middle,
     }
 }
 
@@ -114,7 +119,11 @@ mod tests {
         for (p50, verdict) in [(9.0, Verdict::Right), (1.0, Verdict::Right), (0.1, wrong), (2.0, Verdict::Right)] {
             let figures = Figures { p50_ms: Some(p50), ..Figures::default() };
             let (workload, engine) = ("copy".into(), "flink".into());
-            append(&file, &Outcome { test: Test::Latency, workload, engine, load: 500, figures, verdict }).unwrap();
+            append(
+                &file,
+                &Outcome { test: Test::Latency, conditions: vec![], workload, engine, load: 500, figures, verdict },
+            )
+            .unwrap();
         }
         let expected = "
 ### Latency at 500 rows/s

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::input::{Input, Payment};
+use crate::input::Input;
 
 const SIZE_US: u64 = 250_000;
 /// Just short of a window. So a backlog of whole windows closes the last but one with its last 10,000 rows, and an
@@ -27,7 +27,7 @@ pub fn a_third(rows: u64) -> u64 {
 /// By the window's start and the merchant.
 fn counts(input: &Input) -> HashMap<(u64, u64), u64> {
     let (watermark, mut counts) = (input.end_us().saturating_sub(DELAY_US), HashMap::new());
-    for payment in (0..input.rows).map(|id| Payment { id }) {
+    for payment in input.payments() {
         let start = input.sent_us(payment) / SIZE_US * SIZE_US;
         if start + SIZE_US <= watermark {
             *counts.entry((start, payment.merchant())).or_default() += 1;
@@ -36,8 +36,8 @@ fn counts(input: &Input) -> HashMap<(u64, u64), u64> {
     counts
 }
 
-pub fn rows_from(payments: u64) -> u64 {
-    counts(&Input::backlog(payments)).len() as u64
+pub fn rows_from(input: &Input) -> u64 {
+    counts(input).len() as u64
 }
 
 pub fn check(rows: &[Value], input: &Input) -> Result<()> {
@@ -56,10 +56,11 @@ pub fn check(rows: &[Value], input: &Input) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::input::Shape;
 
     #[test]
     fn a_wrong_missing_or_repeated_count_is_refused() {
-        let input = Input::backlog(2000);
+        let input = Input::backlog(&Shape::USUAL, 2000);
         let row = |((start, merchant), n)| json!({ "merchant_id": merchant, "start_us": start, "n": n });
         let mut rows: Vec<_> = counts(&input).into_iter().map(row).collect();
         check(&rows, &input).unwrap();

@@ -4,8 +4,6 @@
 //! statement over arrays, sorted by key, and commits by itself: one round trip.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::str::FromStr;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -17,7 +15,8 @@ use swiftwater_tests::{Broker, connect};
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, Statement};
 
-use crate::input::{Input, PARTITIONS, Payment, USERS, User};
+use crate::engine::Tuning;
+use crate::input::{Input, PARTITIONS, Shape, USERS, User};
 use crate::output::reader;
 
 /// The most payments in a statement when following a topic.
@@ -42,7 +41,7 @@ enum Feed {
 impl Bare {
     pub fn run(self) -> Result<()> {
         let connections = match self.feed {
-            Feed::Make { tuning, .. } => tuning.connections,
+            Feed::Make { tuning, .. } => tuning.workers,
             Feed::Follow { .. } => PARTITIONS as u64,
         };
         let (failures, failure) = mpsc::channel();
@@ -57,7 +56,7 @@ impl Bare {
     fn write(&self, share: u64) -> Result<()> {
         let mut writer = Writer::connect(&self.url, &self.table)?;
         match &self.feed {
-            Feed::Make { rows, tuning } => make(&mut writer, &Input::backlog(*rows), *tuning, share),
+            Feed::Make { rows, tuning } => make(&mut writer, &Input::backlog(&Shape::USUAL, *rows), *tuning, share),
             Feed::Follow { brokers, topic } => follow(&mut writer, &Broker::at(brokers), topic, share as i32),
         }
     }
@@ -65,10 +64,9 @@ impl Bare {
 
 /// Takes its own users' payments in the order in which Kafka would give them.
 fn make(writer: &mut Writer, input: &Input, tuning: Tuning, share: u64) -> Result<()> {
-    let payments = (0..input.rows).map(|id| Payment { id });
-    for (count, payment) in (1..).zip(payments.filter(|payment| payment.user().0 % tuning.connections == share)) {
+    for (count, payment) in (1..).zip(input.payments().filter(|payment| payment.user().0 % tuning.workers == share)) {
         writer.add(payment.user(), payment.amount(), input.sent_us(payment));
-        if count % tuning.batch == 0 {
+        if count % tuning.amount.max(1) == 0 {
             writer.flush()?;
         }
     }
@@ -88,7 +86,11 @@ fn follow(writer: &mut Writer, broker: &Broker, topic: &str, partition: i32) -> 
         for message in std::iter::once(first).chain(waiting).take(LARGEST_BATCH) {
             let message = message?;
             let fields: Fields<'_> = serde_json::from_slice(message.payload().unwrap_or_default())?;
-            writer.add(User::named(fields.user_id).context("an unknown user")?, fields.amount, fields.sent_us);
+            writer.add(
+                User::named(fields.user_id, &Shape::USUAL).context("an unknown user")?,
+                fields.amount,
+                fields.sent_us,
+            );
         }
         writer.flush()?;
     }
@@ -129,29 +131,5 @@ impl Writer {
         let [n, total, sent_us] = [0, 1, 2].map(|i| users.iter().map(|&user| self.totals[user][i]).collect::<Vec<_>>());
         self.runtime.block_on(self.client.execute(&self.upsert, &[&names, &n, &total, &sent_us]))?;
         Ok(())
-    }
-}
-
-/// Connections, and rows a statement. Written `2x1000`.
-#[derive(Clone, Copy)]
-pub struct Tuning {
-    connections: u64,
-    batch: u64,
-}
-
-impl FromStr for Tuning {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('x').map(|(connections, batch)| (connections.parse(), batch.parse())) {
-            Some((Ok(connections @ 1..=64), Ok(batch @ 1..))) => Ok(Self { connections, batch }),
-            _ => Err("expected CONNECTIONSxROWS, such as 2x1000, with 1 to 64 connections"),
-        }
-    }
-}
-
-impl fmt::Display for Tuning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}", self.connections, self.batch)
     }
 }

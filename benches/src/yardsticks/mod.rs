@@ -4,5 +4,5 @@
 mod bare;
 mod relay;
 
-pub use bare::{Bare, Tuning};
+pub use bare::Bare;
 pub use relay::Relay;
