@@ -7,6 +7,7 @@
 mod engine;
 mod input;
 mod measure;
+mod nexmark;
 mod options;
 mod output;
 mod plan;
@@ -51,6 +52,8 @@ enum Command {
         #[arg(long, default_value_t = options::BROKER_WARM_UP)]
         broker_warm_up: u64,
     },
+    /// Runs Nexmark's queries on Swiftwater and Flink SQL.
+    Nexmark(nexmark::Nexmark),
     #[command(hide = true)]
     Relay(Relay),
     #[command(hide = true)]
@@ -64,6 +67,7 @@ async fn main() -> Result<()> {
         None => suite::run(&cli.options).await,
         Some(Command::Table { file }) => report::load(&file).map(|runs| print!("{}", report::table(&runs))),
         Some(Command::Serve { rows, broker_warm_up }) => suite::serve(rows, broker_warm_up).await,
+        Some(Command::Nexmark(nexmark)) => nexmark.run().await,
         Some(Command::Relay(relay)) => relay.run(),
         Some(Command::Bare(bare)) => bare.run(),
     }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-pub use table::table;
+pub use table::{markdown, summary, table};
 
 use crate::options::Test;
 

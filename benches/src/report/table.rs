@@ -68,7 +68,7 @@ fn section(title: &str, outcomes: &[&Outcome]) -> String {
     format!("\n### {title}\n\n{}", markdown(rows))
 }
 
-fn summary(mut values: Vec<f64>) -> String {
+pub fn summary(mut values: Vec<f64>) -> String {
     values.sort_by(f64::total_cmp);
     let middle = median(values.clone()).map(number).unwrap_or_default();
     match values[..] {
@@ -96,7 +96,7 @@ fn number(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-fn markdown(mut rows: Vec<Vec<String>>) -> String {
+pub fn markdown(mut rows: Vec<Vec<String>>) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
