@@ -59,7 +59,7 @@ impl Reading {
                  to read what it already holds, start it earlier, as `startingOffsets = \"earliest\"` does for Kafka"
             ),
             (0, _) => format!("{sources} is empty, and nothing came within {timeout}"),
-            (rows, _) => format!("read {rows} from {sources}, which has no more for now"),
+            (rows, _) => format!("read {rows} from {sources}, which was all that had come by the end"),
         }
     }
 
