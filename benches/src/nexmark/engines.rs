@@ -128,7 +128,7 @@ impl Flink {
         ensure!(built.success(), "cannot build the Flink SQL program");
         let mut command = setting.command(&peers, &folder);
         // Otherwise the heap would shrink between jobs, and each would pay to grow it again.
-        command.arg("flink-sql").env("JDK_JAVA_OPTIONS", "-Xms2g");
+        command.arg("flink-sql").env("HEAP", "-Xms2g -Xmx2g");
         let mut jvm = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let replies = BufReader::new(jvm.stdout.take().context("no pipe from Flink")?).lines();
         Ok(Self { jvm, replies, brokers: setting.brokers.clone(), folder })
