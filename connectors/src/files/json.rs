@@ -11,7 +11,7 @@ use swiftwater_engine::{Error, Result, Sink, Source, Table};
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
 use super::{file_options, source};
-use crate::formats::{JsonDecoder, JsonSample, Malformed, read_text};
+use crate::formats::{JsonDecoder, JsonSample, Malformed, Spelling, read_text};
 use crate::{IntoSink, IntoSource, IntoTable, Options};
 
 file_options! {
@@ -29,13 +29,15 @@ impl Json {
 #[async_trait]
 impl IntoTable for Json {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
-        table::open(JsonLines, self.0.reader()).await
+        let mut options = self.0.reader();
+        table::open(JsonLines(Arc::new(Spelling::read(&mut options))), options).await
     }
 }
 
 impl IntoSource for Json {
     fn into_source(self) -> Result<Arc<dyn Source>> {
-        source::open(JsonLines, self.0.reader())
+        let mut options = self.0.reader();
+        source::open(JsonLines(Arc::new(Spelling::read(&mut options))), options)
     }
 }
 
@@ -51,7 +53,7 @@ impl IntoSink for Json {
     }
 }
 
-struct JsonLines;
+struct JsonLines(Arc<Spelling>);
 
 impl Format for JsonLines {
     const NAME: &str = "json";
@@ -72,7 +74,7 @@ impl Format for JsonLines {
     }
 
     fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
-        let (text, mut decoder) = (read_text(file)?, JsonDecoder::new(schema.fields())?);
+        let (text, mut decoder) = (read_text(file)?, JsonDecoder::spelled(schema.fields(), &self.0)?);
         let batch = |lines: &[(usize, &str)]| {
             let mut rows = lines.len();
             for (number, line) in lines {

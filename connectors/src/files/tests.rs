@@ -61,6 +61,10 @@ async fn a_file_reads_the_same_however_it_was_saved() {
         assert_eq!(read(Csv::new(&path)).await, ROWS);
         assert_eq!(read(Csv::new(&path).schema(SCHEMA)).await, ROWS);
     }
+    for text in ["id;name\n1;Café\n2;\n", "\n\"id\"\tname\r\n1\tCafé\r\n2\t", "id|name\n1|Café\n2|"] {
+        let (_folder, path) = saved(text);
+        assert_eq!(read(Csv::new(&path)).await, ROWS);
+    }
     for bytes in savings("{\"id\":1,\"name\":\"Café\"}\n{\"id\":2}\n") {
         let (_folder, path) = saved(bytes);
         assert_eq!(read(Json::new(&path)).await, ROWS);
@@ -77,6 +81,15 @@ async fn csv_columns_are_found_by_name_or_with_no_header_by_position() {
 }
 
 #[tokio::test]
+async fn a_title_and_local_dates_are_refused_until_they_are_declared() {
+    let (_folder, path) = saved("Shops in March,\n\nid,opened\n1,01.03.2026\n");
+    assert!(read(Csv::new(&path)).await.contains("`skipRows`"));
+    let csv = Csv::new(&path).option("skipRows", 1);
+    assert!(read(csv.clone().schema("opened DATE")).await.contains("line 4: column `opened`: `01.03.2026`"));
+    assert_eq!(read(csv.option("dateFormat", "dd.MM.yyyy")).await, r#"{"id":1,"opened":"2026-03-01"}"#);
+}
+
+#[tokio::test]
 async fn a_csv_mistake_names_its_file_line_and_column() {
     for (text, expected) in [
         (&b"id,name\r\n1,\"a\r\nb\"\r\n\r\n1.9,c\r\n"[..], "line 5: column `id`: `1.9` does not fit BIGINT"),
@@ -85,7 +98,7 @@ async fn a_csv_mistake_names_its_file_line_and_column() {
         (b"id,name\n1\n", "line 2: the row has 1 columns"),
         (b"id,name\n1,\"a\n2,b\n", "line 2: a quote is never closed"),
         (b"id,name\n1, \"a\"\n", "line 2: a space comes before an opening quote"),
-        (b"id;name\n1;a\n", "line 1: columns seem to be separated by \";\""),
+        (b"id;name|city\n1;a|b\n", "line 1: columns seem to be separated by \";\""),
         (b"id,nmae\n1,a\n", "line 1: the header has no column `name`\n  help: did you mean `nmae`?"),
         (b"id,name,id\n1,a,2\n", "line 1: the header names `id` twice"),
         (b"id,name\n1,Caf\xe9\n", "line 2: this is not text in UTF-8"),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
 use swiftwater_engine::{Error, Result};
 
+use super::columns::map_type;
 use crate::suggest;
 
 /// How deep types may nest. Decoding recurses as deep as the schema does, and no deeper.
-const MAX_DEPTH: usize = 64;
+pub(super) const MAX_DEPTH: usize = 64;
 
 const TYPE_NAMES: [&str; 16] = [
     "BOOLEAN",
@@ -160,10 +161,9 @@ impl<'a> Parser<'a> {
     }
 
     fn map(&mut self) -> Result<DataType> {
-        let key = Field::new("key", self.data_type()?, false);
+        let key = self.data_type()?;
         self.require(',')?;
-        let value = Field::new("value", self.data_type()?, true);
-        Ok(DataType::Map(Field::new_struct("entries", vec![key, value], false).into(), false))
+        Ok(map_type(key, self.data_type()?))
     }
 
     fn decimal(&mut self, start: &str) -> Result<DataType> {

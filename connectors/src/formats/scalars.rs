@@ -1,12 +1,15 @@
 //! Decimals, dates and timestamps from text. Each reader gives the exact value or `None`, never a near one.
 
 use arrow::compute::kernels::cast_utils::{Parser, string_to_datetime};
-use arrow::datatypes::{DataType, Date32Type};
+use arrow::datatypes::{DataType, Date32Type, TimeUnit};
 use chrono::Utc;
 
 use super::type_name;
 
-const MICROS_A_DAY: i64 = 86_400_000_000;
+pub(crate) const MICROS_A_DAY: i64 = 86_400_000_000;
+
+/// The years 1 to 9999. A larger number is surely in another unit.
+const PLAUSIBLE_MICROS: std::ops::Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
 
 /// The number times ten to the `scale`, if that is whole and has at most `precision` digits.
 pub(crate) fn decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
@@ -34,6 +37,69 @@ pub(crate) fn decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
         value = value.checked_mul(10_i128.checked_pow(places_left.try_into().ok()?)?)?;
     }
     (value < 10_i128.pow(precision.into())).then(|| if number.starts_with('-') { -value } else { value })
+}
+
+/// An unscaled decimal at another scale, if no digit is lost and it has at most `precision`.
+pub(crate) fn rescale(value: i128, from: i8, precision: u8, to: i8) -> Option<i128> {
+    let factor = 10_i128.checked_pow(from.abs_diff(to).into())?;
+    let value = if to >= from { value.checked_mul(factor)? } else { (value % factor == 0).then(|| value / factor)? };
+    (value.unsigned_abs() < 10_u128.pow(precision.into())).then_some(value)
+}
+
+/// A big-endian number of any length, as Java's `BigInteger` writes it.
+pub(crate) fn from_twos_complement(bytes: &[u8]) -> Option<i128> {
+    let (first, rest) = bytes.split_first()?;
+    rest.iter().try_fold(i128::from(*first as i8), |value, &byte| Some(value.checked_mul(256)? | i128::from(byte)))
+}
+
+/// Microseconds since 1970, from a count of `unit`s.
+pub(crate) fn micros(ticks: i64, unit: TimeUnit) -> Option<i64> {
+    exact_micros(ticks, unit).filter(|micros| PLAUSIBLE_MICROS.contains(micros))
+}
+
+/// The same for a unit that is not in doubt, and so for any year.
+pub(crate) fn exact_micros(ticks: i64, unit: TimeUnit) -> Option<i64> {
+    match unit {
+        TimeUnit::Second => ticks.checked_mul(1_000_000),
+        TimeUnit::Millisecond => ticks.checked_mul(1_000),
+        TimeUnit::Microsecond => Some(ticks),
+        TimeUnit::Nanosecond => Some(ticks.div_euclid(1_000)),
+    }
+}
+
+/// Microseconds since 1970, from a number of `unit`s that may have a fraction.
+pub(crate) fn epoch(text: &str, unit: TimeUnit) -> Option<i64> {
+    if let Ok(ticks) = text.parse() {
+        return micros(ticks, unit);
+    }
+    const PLACES: u32 = 18;
+    let micros = match (decimal(text, 38, PLACES as i8)?, unit) {
+        (scaled, TimeUnit::Second) => scaled.div_euclid(10_i128.pow(PLACES - 6)),
+        (scaled, TimeUnit::Millisecond) => scaled.div_euclid(10_i128.pow(PLACES - 3)),
+        (scaled, TimeUnit::Microsecond) => scaled.div_euclid(10_i128.pow(PLACES)),
+        (scaled, TimeUnit::Nanosecond) => scaled.div_euclid(10_i128.pow(PLACES + 3)),
+    };
+    micros.try_into().ok().filter(|micros| PLAUSIBLE_MICROS.contains(micros))
+}
+
+/// The whole `unit`s in a number of microseconds.
+pub(crate) fn ticks(micros: i64, unit: TimeUnit) -> i128 {
+    match unit {
+        TimeUnit::Second => micros.div_euclid(1_000_000).into(),
+        TimeUnit::Millisecond => micros.div_euclid(1_000).into(),
+        TimeUnit::Microsecond => micros.into(),
+        TimeUnit::Nanosecond => i128::from(micros) * 1_000,
+    }
+}
+
+pub(crate) fn boolean(text: &str) -> Option<bool> {
+    let is = |word| text.eq_ignore_ascii_case(word);
+    (is("true") || is("false")).then(|| is("true"))
+}
+
+/// Refuses a number too large for the type.
+pub(crate) fn float<F: std::str::FromStr + Into<f64>>(text: &str) -> Option<f64> {
+    text.parse::<F>().ok().map(F::into).filter(|value| value.is_finite() || special_float(text).is_some())
 }
 
 /// Days since 1970. A time may follow the date only if it is midnight, as spreadsheets write it.

@@ -10,10 +10,11 @@ mod sink;
 mod source;
 mod threads;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use swiftwater_engine::{Error, Result, Sink, Source, Table};
+use swiftwater_engine::{Result, Sink, Source, Table};
 
 use crate::{IntoSink, IntoSource, IntoTable, Options};
 
@@ -93,6 +94,45 @@ impl Kafka {
         self.option("valueFormat", "json").option("schema", schema)
     }
 
+    /// Reads each value as one CSV record with these columns.
+    pub fn csv(self, schema: impl ToString) -> Self {
+        self.option("valueFormat", "csv").option("schema", schema)
+    }
+
+    /// Reads each value as a Debezium change event in JSON, from a table with these columns.
+    pub fn debezium(self, schema: impl ToString) -> Self {
+        self.option("valueFormat", "debezium").option("schema", schema)
+    }
+
+    /// Reads or writes Avro. It needs [`avro_schema`](Self::avro_schema) or a [registry](Self::schema_registry).
+    pub fn avro(self) -> Self {
+        self.option("valueFormat", "avro")
+    }
+
+    /// Reads or writes Avro with this schema: its JSON, or the path of an `.avsc` file.
+    pub fn avro_schema(self, schema: impl ToString) -> Self {
+        self.avro().option("avroSchema", schema)
+    }
+
+    /// Reads or writes Protobuf. It needs [`protobuf_schema`](Self::protobuf_schema), or to read, a registry.
+    pub fn protobuf(self) -> Self {
+        self.option("valueFormat", "protobuf")
+    }
+
+    /// Reads or writes Protobuf as one message of a `.proto` file.
+    pub fn protobuf_schema(self, file: impl AsRef<Path>, message: impl ToString) -> Self {
+        self.protobuf().option("protobufSchema", file.as_ref().display()).option("protobufMessage", message)
+    }
+
+    /// The URL of a Confluent-compatible schema registry, whose wire format the values then have.
+    pub fn schema_registry(self, address: impl ToString) -> Self {
+        self.option("schemaRegistryAddress", address)
+    }
+
+    pub fn schema_registry_login(self, user: impl ToString, password: impl ToString) -> Self {
+        self.option("schemaRegistryUser", user).option("schemaRegistryPassword", password)
+    }
+
     /// Writes to this topic.
     pub fn topic(self, topic: impl ToString) -> Self {
         self.option("topic", topic)
@@ -103,7 +143,12 @@ impl Kafka {
         self.option("valueFormat", "json")
     }
 
-    /// The column that is also each message's key, when rows are written as JSON.
+    /// Writes each whole row as one CSV record.
+    pub fn write_csv(self) -> Self {
+        self.option("valueFormat", "csv")
+    }
+
+    /// The column that is also each message's key, when whole rows are written.
     pub fn key_column(self, column: impl ToString) -> Self {
         self.option("keyColumn", column)
     }
@@ -141,12 +186,4 @@ impl IntoTable for Kafka {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
         Ok(Arc::new(source::KafkaTable::find(&self.0).await?))
     }
-}
-
-/// Checks the `valueFormat` option of a source or a sink.
-fn json_format(format: &str) -> Result<()> {
-    if format.trim().eq_ignore_ascii_case("json") {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("`{format}` is not supported")).with_help("write `json`, or leave it out for raw bytes"))
 }

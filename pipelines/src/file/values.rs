@@ -33,6 +33,8 @@ pub(crate) fn expand_variables(text: &str, variable: impl Fn(&str) -> Result<Str
 pub(crate) fn anchor_path(key: &str, value: String, folder: &Path) -> String {
     let is_path = match key.to_ascii_lowercase().as_str() {
         "path" | "storage" | "checkpointlocation" | "sslcert" | "sslkey" => true,
+        "protobufschema" => true,
+        "avroschema" => !value.trim_start().starts_with('{'),
         "sslrootcert" => value != "system",
         "kafka.ssl.ca.location" => value != "probe",
         other => other.starts_with("kafka.") && other.ends_with(".location"),
@@ -67,6 +69,8 @@ mod tests {
             ("sslrootcert", "system", "system"),
             ("path", "/data/a.csv", "/data/a.csv"),
             ("storage", "s3://bucket", "s3://bucket"),
+            ("avroSchema", "order.avsc", "etc/order.avsc"),
+            ("avroSchema", "{}", "{}"),
             ("topic", "out", "out"),
         ] {
             assert_eq!(anchor_path(key, value.to_owned(), Path::new("etc")), expected);

@@ -10,15 +10,19 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
-use sheet::{Dialect, Record, Sheet, character};
-use swiftwater_engine::{Error, Result, Sink, Source, Table};
+use sheet::{Layout, Record, Sheet};
+use swiftwater_engine::{Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
 use super::{file_options, source};
-use crate::formats::scalars::{excerpt, expectation};
-use crate::formats::type_name;
+use crate::formats::columns::Column;
+use crate::formats::csv::{character, check_flat};
+use crate::formats::scalars::excerpt;
+use crate::formats::{Malformed, Spelling};
 use crate::{IntoSink, IntoSource, IntoTable, Options};
+
+const EMPTY: &str = "it is empty, but the schema says NOT NULL";
 
 file_options! {
     /// CSV files.
@@ -45,15 +49,17 @@ impl Csv {
 impl IntoTable for Csv {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
         let mut options = self.0.reader();
-        let (dialect, infer_types) = (Dialect::read(&mut options), options.flag("inferSchema").unwrap_or(true));
-        table::open(CsvFormat { dialect, infer_types }, options).await
+        let (layout, infer_types) = (Layout::read(&mut options), options.flag("inferSchema").unwrap_or(true));
+        let spelling = Arc::new(Spelling::read(&mut options));
+        table::open(CsvFormat { layout, spelling, infer_types }, options).await
     }
 }
 
 impl IntoSource for Csv {
     fn into_source(self) -> Result<Arc<dyn Source>> {
         let mut options = self.0.reader();
-        source::open(CsvFormat { dialect: Dialect::read(&mut options), infer_types: false }, options)
+        let (layout, spelling) = (Layout::read(&mut options), Arc::new(Spelling::read(&mut options)));
+        source::open(CsvFormat { layout, spelling, infer_types: false }, options)
     }
 }
 
@@ -71,7 +77,8 @@ impl IntoSink for Csv {
 }
 
 struct CsvFormat {
-    dialect: Dialect,
+    layout: Layout,
+    spelling: Arc<Spelling>,
     infer_types: bool,
 }
 
@@ -79,12 +86,12 @@ impl Format for CsvFormat {
     const NAME: &str = "csv";
 
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
-        let sheets = files.iter().map(|file| Sheet::read(file, &self.dialect)).collect::<Result<Vec<_>>>()?;
+        let sheets = files.iter().map(|file| Sheet::read(file, &self.layout)).collect::<Result<Vec<_>>>()?;
         let field = |(position, name): (usize, String)| {
             let mut values = Vec::new();
             for sheet in &sheets {
                 let index = sheet.column_index(&name, position)?;
-                values.extend(sheet.records.iter().filter_map(|record| self.dialect.cell(record, index)));
+                values.extend(sheet.records.iter().filter_map(|record| self.layout.cell(record, index)));
             }
             if !self.infer_types {
                 return Ok(Field::new(name, DataType::Utf8, true));
@@ -94,26 +101,31 @@ impl Format for CsvFormat {
                     "column `{name}` is read as STRING, since `{stray}` is no number; see `schema` and `nullValue`"
                 );
             }
-            Ok(Field::new(name, cells::infer(&values), true))
+            Ok(Field::new(name, cells::infer(&values, &self.spelling), true))
         };
         let fields = sheets[0].column_names()?.into_iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
         Ok(Arc::new(Schema::new(fields)))
     }
 
     fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
-        if let Some(field) = schema.fields().iter().find(|field| field.data_type().is_nested()) {
-            let problem = format!("column `{}`: CSV cannot hold {}", field.name(), type_name(field.data_type()));
-            return Err(Error::invalid(problem).with_help("read it as STRING, and parse that with `from_json`"));
-        }
-        let sheet = Sheet::read(file, &self.dialect)?;
+        check_flat(schema.fields())?;
+        let sheet = Sheet::read(file, &self.layout)?;
         let indices =
             schema.fields().iter().enumerate().map(|(position, field)| sheet.column_index(field.name(), position));
         let indices = indices.collect::<Result<Vec<_>>>()?;
         let batch = |records: &[Record]| -> Result<RecordBatch> {
             sheet.check_widths(records, indices.len())?;
             let column = |(field, &index): (&FieldRef, &usize)| {
-                let values: Vec<_> = records.iter().map(|record| self.dialect.cell(record, index)).collect();
-                cells::parse(field, &values).map_err(|row| sheet.error_at(&records[row], misfit(field, values[row])))
+                let mut column = Column::new(field)?;
+                column.spell(&self.spelling);
+                for record in records {
+                    let pushed = match self.layout.cell(record, index) {
+                        Some(text) => column.push_text(text),
+                        None => column.push_absent().map_err(|_| Malformed::new(EMPTY)),
+                    };
+                    pushed.map_err(|fault| sheet.error_at(record, format!("column `{}`: {fault}", field.name())))?;
+                }
+                Ok(column.finish())
             };
             let columns = schema.fields().iter().zip(&indices).map(column).collect::<Result<_>>()?;
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
@@ -130,12 +142,4 @@ impl Format for CsvFormat {
         };
         sheet.records.chunks(BATCH_ROWS).map(|records| batch(records).or_else(|_| sifted(records))).collect()
     }
-}
-
-fn misfit(field: &Field, value: Option<&str>) -> String {
-    let problem = match value {
-        Some(value) => format!("`{}` does not fit {}", excerpt(value), expectation(field.data_type())),
-        None => "it is empty, but the schema says NOT NULL".to_owned(),
-    };
-    format!("column `{}`: {problem}", field.name())
 }

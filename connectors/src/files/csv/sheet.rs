@@ -6,6 +6,7 @@ use std::path::Path;
 use csv::{ReaderBuilder, StringRecord};
 use swiftwater_engine::{Error, Result};
 
+use crate::formats::csv::{Dialect, character};
 use crate::formats::read_text;
 use crate::formats::text::{line_breaks, unreadable};
 use crate::{OptionReader, suggest};
@@ -13,46 +14,36 @@ use crate::{OptionReader, suggest};
 /// Put on a line after the text, which holds no NUL. Only a quote that is never closed can swallow it.
 const END_MARK: &str = "\0";
 
-pub(super) struct Dialect {
+/// How a file's lines are laid out, beyond the dialect of each.
+pub(super) struct Layout {
+    pub dialect: Dialect,
     header: bool,
-    separator: Option<u8>,
-    quote: u8,
-    escape: Option<u8>,
     comment: Option<u8>,
-    null_value: Option<String>,
-    trim_start: bool,
-    trim_end: bool,
+    skip_rows: usize,
 }
 
-impl Dialect {
+impl Layout {
     pub(super) fn read(options: &mut OptionReader) -> Self {
-        let quote = options.parsed("quote", character).unwrap_or(b'"');
         Self {
+            dialect: Dialect::read(options),
             header: options.flag("header").unwrap_or(true),
-            separator: options.parsed("sep", character).or(options.parsed("delimiter", character)),
-            quote,
-            escape: options.parsed("escape", character).filter(|&escape| escape != quote),
             comment: options.parsed("comment", character),
-            null_value: options.text("nullValue"),
-            trim_start: options.flag("ignoreLeadingWhiteSpace").unwrap_or(true),
-            trim_end: options.flag("ignoreTrailingWhiteSpace").unwrap_or(true),
+            skip_rows: options.number("skipRows").unwrap_or(0),
         }
+    }
+
+    /// A header with no comma and one kind of other separator leaves no doubt. Values could hold any of them.
+    fn separator_of_header(&self, text: &str) -> Option<u8> {
+        let is_row = |line: &&str| !line.trim().is_empty() && line.bytes().next() != self.comment;
+        let header = text.split(['\r', '\n']).filter(is_row).nth(self.skip_rows).filter(|_| self.header)?;
+        let unquoted = || header.split(char::from(self.dialect.quote)).step_by(2).flat_map(str::bytes);
+        let mut found = b",;\t|".iter().filter(|&&separator| unquoted().any(|byte| byte == separator));
+        found.next().copied().filter(|_| found.next().is_none())
     }
 
     /// `None` is null.
     pub(super) fn cell<'r>(&self, record: &'r Record, index: usize) -> Option<&'r str> {
-        let text = record.cells.get(index)?;
-        let text = if self.trim_start { text.trim_start() } else { text };
-        let text = if self.trim_end { text.trim_end() } else { text };
-        (!text.is_empty() && Some(text) != self.null_value.as_deref()).then_some(text)
-    }
-}
-
-pub(super) fn character(text: &str) -> Result<u8> {
-    match text.as_bytes() {
-        br"\t" => Ok(b'\t'),
-        &[byte] if !b"\0\r\n".contains(&byte) => Ok(byte),
-        _ => Err(Error::invalid(format!("`{text}` is not one ASCII character"))),
+        self.dialect.value(record.cells.get(index)?)
     }
 }
 
@@ -77,15 +68,17 @@ pub(super) struct Sheet<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    pub(super) fn read(path: &'a Path, dialect: &Dialect) -> Result<Self> {
+    pub(super) fn read(path: &'a Path, layout: &Layout) -> Result<Self> {
         let text = format!("{}\n{END_MARK}", read_text(path)?);
+        let separator = layout.dialect.separator.or_else(|| layout.separator_of_header(&text)).unwrap_or(b',');
+        let dialect = &layout.dialect;
         let mut reader = ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
-            .delimiter(dialect.separator.unwrap_or(b','))
+            .delimiter(separator)
             .quote(dialect.quote)
             .escape(dialect.escape)
-            .comment(dialect.comment)
+            .comment(layout.comment)
             .from_reader(text.as_bytes());
         let (mut records, mut cells) = (Vec::new(), StringRecord::new());
         while reader.read_record(&mut cells).map_err(|cause| unreadable(path, cause))? {
@@ -94,12 +87,13 @@ impl<'a> Sheet<'a> {
         }
         let last = records.pop();
         records.retain(|record| record.width() > 0);
-        let header = (dialect.header && !records.is_empty()).then(|| records.remove(0));
+        records.drain(..layout.skip_rows.min(records.len()));
+        let header = (layout.header && !records.is_empty()).then(|| records.remove(0));
         let sheet = Self { path, text, header, records };
         if let Some(last) = last.filter(|last| last.cells != [END_MARK][..]) {
             return Err(sheet.error_at(&last, "a quote is never closed"));
         }
-        if dialect.header && sheet.header.is_none() {
+        if layout.header && sheet.header.is_none() {
             return Err(unreadable(path, "it is empty, with not even a header"));
         }
         sheet.check_dialect(dialect).map(|()| sheet)
@@ -114,9 +108,7 @@ impl<'a> Sheet<'a> {
             let error = self.error_at(first, format!("columns seem to be separated by {other:?}, not by commas"));
             return Err(error.with_help(format!("set `sep = {other:?}`")));
         }
-        let quote = char::from(dialect.quote);
-        let quoted_late = |cell: &str| cell.starts_with(' ') && cell.trim_start().starts_with(quote);
-        match rows.find(|row| dialect.trim_start && row.cells.iter().any(quoted_late)) {
+        match rows.find(|row| row.cells.iter().any(|cell| dialect.is_quoted_late(cell))) {
             Some(row) => Err(self.error_at(row, "a space comes before an opening quote").with_help(
                 "remove the space, or set `ignoreLeadingWhiteSpace = false` to keep both as part of the value",
             )),
@@ -147,7 +139,7 @@ impl<'a> Sheet<'a> {
         match found[..] {
             [index] => Ok(index),
             [] => Err(self.error_at(header, format!("the header has no column `{name}`")).with_help(format!(
-                "{} (the first row is the header, unless `header = false`)",
+                "{} (the first row is the header, unless `header = false` or `skipRows` passes over a title)",
                 suggest(name, names.iter().map(String::as_str))
             ))),
             _ => Err(self.error_at(header, format!("the header names `{name}` twice"))),
@@ -160,7 +152,7 @@ impl<'a> Sheet<'a> {
         match records.iter().find(|record| record.cells.len() < width || record.width() > width) {
             Some(record) => Err(self
                 .error_at(record, format!("the row has {} columns, but the {judge} has {width}", record.cells.len()))
-                .with_help("put a value that holds the separator in quotes, and remove any title or footer")),
+                .with_help("put a value that holds the separator in quotes, pass over a title with `skipRows`, and remove any footer")),
             None => Ok(()),
         }
     }

@@ -1,16 +1,18 @@
 //! JSON messages into Arrow columns, in one pass over their bytes.
 
 use std::mem;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use jiter::{Jiter, Peek};
 use swiftwater_engine::Result;
 
-use super::Malformed;
-use super::column::Input;
-use super::object::Object;
 use super::template::Template;
+use super::{Input, check_keys, faults};
+use crate::formats::columns::Record;
+use crate::formats::decode::{Decode, Pushed};
+use crate::formats::{Malformed, Spelling};
 
 /// Arrow counts a column's bytes in 32 bits.
 const MAX_BATCH_BYTES: usize = i32::MAX as usize;
@@ -20,7 +22,7 @@ const TEMPLATE_PAUSE: usize = 64;
 
 /// Gathers one row from each message. Keys that are not among its fields are skipped.
 pub struct JsonDecoder {
-    object: Object,
+    record: Record,
     rows: usize,
     bytes: usize,
     /// Where jiter unescapes strings, kept so that it is allocated once.
@@ -31,8 +33,13 @@ pub struct JsonDecoder {
 
 impl JsonDecoder {
     pub fn new(fields: &Fields) -> Result<Self> {
+        Self::spelled(fields, &Arc::default())
+    }
+
+    pub(crate) fn spelled(fields: &Fields, spelling: &Arc<Spelling>) -> Result<Self> {
+        fields.iter().try_for_each(|field| check_keys(field))?;
         Ok(Self {
-            object: Object::new(fields)?,
+            record: Record::new(fields)?.spelled(spelling),
             rows: 0,
             bytes: 0,
             tape: Vec::new(),
@@ -57,14 +64,14 @@ impl JsonDecoder {
 
     /// Adds a row of nulls, in `NOT NULL` fields too.
     pub fn push_null(&mut self) {
-        self.object.push_null();
+        self.record.push_null();
         self.rows += 1;
     }
 
     /// The rows added since the last call, one array for each field.
     pub fn finish(&mut self) -> Vec<ArrayRef> {
         (self.rows, self.bytes) = (0, 0);
-        self.object.finish()
+        self.record.finish()
     }
 
     fn decode(&mut self, message: &[u8], permissive: bool) -> Result<bool, Malformed> {
@@ -79,8 +86,8 @@ impl JsonDecoder {
 
     fn read_by_template(&mut self, message: &[u8]) -> bool {
         let Some(template) = &self.template else { return false };
-        if template.read(message, &mut self.object, self.rows).is_none() {
-            self.object.truncate(self.rows);
+        if template.read(message, &mut self.record, self.rows).is_none() {
+            self.record.truncate(self.rows);
             self.template = None;
         }
         self.template.is_some()
@@ -90,15 +97,25 @@ impl JsonDecoder {
         let jiter = Jiter::with_tape(message, mem::take(&mut self.tape)).with_allow_inf_nan();
         let mut input = Input { jiter, permissive, sound: true };
         let outcome = match input.jiter.peek() {
-            Ok(Peek::Object) => self.object.read(&mut input, self.rows).and_then(|()| Ok(input.jiter.finish()?)),
-            _ => Err(Malformed::not_an_object(message)),
+            Ok(Peek::Object) => self.record.read_json(&mut input, self.rows).and_then(|()| Ok(input.jiter.finish()?)),
+            _ => Err(faults::not_an_object(message)),
         };
         self.tape = input.jiter.into_tape();
-        outcome.inspect_err(|_| self.object.truncate(self.rows))?;
+        outcome.inspect_err(|_| self.record.truncate(self.rows))?;
         if self.parsed_in_full.is_multiple_of(TEMPLATE_PAUSE) {
-            self.template = Template::of(message, &self.object);
+            self.template = Template::of(message, &self.record);
         }
         self.parsed_in_full += 1;
         Ok(input.sound)
+    }
+}
+
+impl Decode for JsonDecoder {
+    fn push(&mut self, message: &[u8]) -> Result<Pushed, Malformed> {
+        self.decode(message, false).map(|_| Pushed::Row)
+    }
+
+    fn finish(&mut self) -> Vec<ArrayRef> {
+        JsonDecoder::finish(self)
     }
 }

@@ -1,6 +1,7 @@
 //! Arrow rows as compact JSON. Types are looked at once a batch, so writing a row is little more than copying.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, LargeBinaryArray, LargeStringArray, StringArray, StringViewArray, UnionArray,
@@ -15,12 +16,20 @@ use arrow::datatypes::{
 use swiftwater_engine::{Error, Result};
 
 use super::write;
+use crate::formats::Spelling;
+use crate::formats::encode::{Encode, Output};
 
 /// Writes each row as one object, with its fields in order.
 #[derive(Clone, Debug)]
 pub struct JsonEncoder {
     keys: Vec<Key>,
-    ignore_null_fields: bool,
+    style: Style,
+}
+
+#[derive(Clone, Debug)]
+struct Style {
+    ignore_nulls: bool,
+    spelling: Arc<Spelling>,
 }
 
 /// `,"name":`, ready to copy.
@@ -36,19 +45,38 @@ impl JsonEncoder {
             json_values(&new_empty_array(field.data_type()), ignore_null_fields)
                 .map_err(|error| error.context(format!("column `{}`", field.name())))?;
         }
-        Ok(Self { keys: keys_of(fields), ignore_null_fields })
+        Ok(Self { keys: keys_of(fields), style: Style { ignore_nulls: ignore_null_fields, spelling: Arc::default() } })
+    }
+
+    pub(crate) fn spelled(mut self, spelling: &Arc<Spelling>) -> Self {
+        self.style.spelling = spelling.clone();
+        self
     }
 
     pub fn bind(&self, columns: &[ArrayRef]) -> Result<JsonRows<'_>> {
-        let shape = Shape::objects(Cow::Borrowed(&self.keys), columns, self.ignore_null_fields)?;
+        let shape = Shape::objects(Cow::Borrowed(&self.keys), columns, &self.style)?;
         Ok(JsonValues { nulls: None, shape })
+    }
+}
+
+impl Encode for JsonEncoder {
+    fn encode(&self, columns: &[ArrayRef], output: &mut Output) -> Result<()> {
+        let rows = self.bind(columns)?;
+        output.fill(|row, out| {
+            rows.write(row, out);
+            Ok(())
+        })
     }
 }
 
 /// Prepares one column of any type.
 pub fn json_values(array: &dyn Array, ignore_null_fields: bool) -> Result<JsonValues<'static>> {
+    styled(array, &Style { ignore_nulls: ignore_null_fields, spelling: Arc::default() })
+}
+
+fn styled(array: &dyn Array, style: &Style) -> Result<JsonValues<'static>> {
     let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);
-    Ok(JsonValues { nulls, shape: Shape::of(array, ignore_null_fields)? })
+    Ok(JsonValues { nulls, shape: Shape::of(array, style)? })
 }
 
 /// A column's values, ready to be written.
@@ -71,11 +99,12 @@ enum Shape<'a> {
     LargeStrings(LargeStringArray),
     StringViews(StringViewArray),
     Binaries(LargeBinaryArray),
-    Dates(ScalarBuffer<i32>),
+    Dates(ScalarBuffer<i32>, Arc<Spelling>),
     Timestamps {
         ticks: ScalarBuffer<i64>,
         unit: TimeUnit,
         zoned: bool,
+        spelling: Arc<Spelling>,
     },
     Lists(OffsetBuffer<i64>, Box<JsonValues<'a>>),
     Maps(OffsetBuffer<i32>, Box<[JsonValues<'a>; 2]>),
@@ -89,11 +118,11 @@ enum Shape<'a> {
 
 impl<'a> Shape<'a> {
     /// Rare types are cast to the common one of their kind.
-    fn of(array: &dyn Array, ignore_nulls: bool) -> Result<Self> {
+    fn of(array: &dyn Array, style: &Style) -> Result<Self> {
         let unwritable = |cause| Error::invalid(format!("{} cannot be written as JSON: {cause}", array.data_type()));
         let to = |data_type: &DataType| cast(array, data_type).map_err(unwritable);
-        let via = |data_type: &DataType| Self::of(&to(data_type)?, ignore_nulls);
-        let child = |array: &dyn Array| json_values(array, ignore_nulls);
+        let via = |data_type: &DataType| Self::of(&to(data_type)?, style);
+        let child = |array: &dyn Array| styled(array, style);
         Ok(match array.data_type() {
             DataType::Null => Self::Nulls,
             DataType::Boolean => Self::Booleans(array.as_boolean().values().clone()),
@@ -114,11 +143,11 @@ impl<'a> Shape<'a> {
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
                 Self::Binaries(to(&DataType::LargeBinary)?.as_binary().clone())
             }
-            DataType::Date32 => Self::Dates(numbers::<Date32Type>(array)),
+            DataType::Date32 => Self::Dates(numbers::<Date32Type>(array), style.spelling.clone()),
             DataType::Date64 => via(&DataType::Date32)?,
             DataType::Timestamp(unit, zone) => {
                 let ticks = numbers::<Int64Type>(&to(&DataType::Int64)?);
-                Self::Timestamps { ticks, unit: *unit, zoned: zone.is_some() }
+                Self::Timestamps { ticks, unit: *unit, zoned: zone.is_some(), spelling: style.spelling.clone() }
             }
             DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) | DataType::Interval(_) => {
                 via(&DataType::Utf8)?
@@ -135,9 +164,7 @@ impl<'a> Shape<'a> {
                 let maps = array.as_map();
                 Self::Maps(maps.offsets().clone(), Box::new([child(maps.keys())?, child(maps.values())?]))
             }
-            DataType::Struct(fields) => {
-                Self::objects(keys_of(fields).into(), array.as_struct().columns(), ignore_nulls)?
-            }
+            DataType::Struct(fields) => Self::objects(keys_of(fields).into(), array.as_struct().columns(), style)?,
             DataType::Dictionary(_, values) => via(values)?,
             DataType::RunEndEncoded(_, values) => via(values.data_type())?,
             DataType::Union(fields, _) => {
@@ -148,9 +175,9 @@ impl<'a> Shape<'a> {
         })
     }
 
-    fn objects(keys: Cow<'a, [Key]>, columns: &[ArrayRef], ignore_nulls: bool) -> Result<Self> {
-        let fields = columns.iter().map(|column| json_values(column, ignore_nulls)).collect::<Result<_>>()?;
-        Ok(Self::Objects { keys, fields, ignore_nulls })
+    fn objects(keys: Cow<'a, [Key]>, columns: &[ArrayRef], style: &Style) -> Result<Self> {
+        let fields = columns.iter().map(|column| styled(column, style)).collect::<Result<_>>()?;
+        Ok(Self::Objects { keys, fields, ignore_nulls: style.ignore_nulls })
     }
 }
 
@@ -190,8 +217,10 @@ impl JsonValues<'_> {
             Shape::Digits(values) => out.extend_from_slice(values.value(row).as_bytes()),
             Shape::LargeStrings(values) => write::string(values.value(row), out),
             Shape::Binaries(values) => write::binary(values.value(row), out),
-            Shape::Dates(days) => write::date(days[row], out),
-            Shape::Timestamps { ticks, unit, zoned } => write::timestamp(ticks[row], *unit, *zoned, out),
+            Shape::Dates(days, spelling) => write::spelled_date(days[row], spelling, out),
+            Shape::Timestamps { ticks, unit, zoned, spelling } => {
+                write::spelled_timestamp(ticks[row], *unit, *zoned, spelling, out)
+            }
             Shape::Lists(offsets, items) => enclose(*b"[]", out, |out| {
                 for item in offsets[row] as usize..offsets[row + 1] as usize {
                     out.push(b',');

@@ -1,13 +1,12 @@
 //! Single JSON values. Each reader gives `None` for one that does not fit, having consumed all of it or none.
 
+use arrow::datatypes::TimeUnit;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiter::{Jiter, NumberAny, NumberInt, Peek};
 
-use crate::formats::scalars;
-
-/// The seconds of the years 1 to 9999. A larger number is surely in another unit.
-const PLAUSIBLE_SECONDS: std::ops::Range<i64> = -62_135_596_800..253_402_300_800;
+use crate::formats::spelling::Decimals;
+use crate::formats::{Spelling, scalars};
 
 #[inline]
 pub(super) fn integer(jiter: &mut Jiter, peek: Peek) -> Option<i64> {
@@ -50,21 +49,54 @@ pub(super) fn float(jiter: &mut Jiter, peek: Peek, single: bool) -> Option<f64> 
     (!overflowed).then_some(value)
 }
 
-pub(super) fn decimal(jiter: &mut Jiter, peek: Peek, precision: u8, scale: i8) -> Option<i128> {
-    let text = match peek {
-        Peek::String => jiter.known_str().ok()?,
-        _ => str::from_utf8(jiter.known_number_bytes(peek).ok()?).ok()?,
+pub(super) fn decimal(jiter: &mut Jiter, peek: Peek, precision: u8, scale: i8, spelling: &Spelling) -> Option<i128> {
+    let (unscaled, written_scale) = match (peek, spelling.decimals) {
+        (Peek::String, Decimals::Text) => return scalars::decimal(jiter.known_str().ok()?, precision, scale),
+        (Peek::String, Decimals::Bytes(own)) => (unscaled(jiter.known_str().ok()?)?, own.unwrap_or(scale)),
+        (Peek::Object, _) if spelling.of_debezium => variable_scale(jiter)?,
+        _ => return scalars::decimal(number(jiter, peek)?, precision, scale),
     };
-    scalars::decimal(text, precision, scale)
+    scalars::rescale(unscaled, written_scale, precision, scale)
 }
 
-pub(super) fn date(jiter: &mut Jiter) -> Option<i64> {
-    scalars::date(jiter.next_str().ok()?).map(i64::from)
+fn unscaled(base64: &str) -> Option<i128> {
+    let mut bytes = [0; 48];
+    let length = BASE64_STANDARD.decode_slice(base64, &mut bytes).ok()?;
+    scalars::from_twos_complement(&bytes[..length])
 }
 
-pub(super) fn timestamp(jiter: &mut Jiter, peek: Peek, zoned: bool) -> Option<i64> {
-    match peek {
-        Peek::String => scalars::timestamp(jiter.known_str().ok()?, zoned),
-        _ => integer(jiter, peek).filter(|n| zoned && PLAUSIBLE_SECONDS.contains(n)).map(|seconds| seconds * 1_000_000),
+/// Debezium's `{"scale":2,"value":"BNI="}`.
+fn variable_scale(jiter: &mut Jiter) -> Option<(i128, i8)> {
+    let (mut ahead, mut value, mut scale) = (jiter.clone(), None, None);
+    let mut next = ahead.known_object().ok()?;
+    while let Some(key) = next {
+        match key {
+            "value" => value = unscaled(ahead.next_str().ok()?),
+            "scale" => scale = str::from_utf8(ahead.next_number_bytes().ok()?).ok()?.parse().ok(),
+            _ => return None,
+        }
+        next = ahead.next_key().ok()?;
     }
+    *jiter = ahead;
+    value.zip(scale)
+}
+
+pub(super) fn date(jiter: &mut Jiter, peek: Peek, spelling: &Spelling) -> Option<i64> {
+    match peek {
+        Peek::String => spelling.date(jiter.known_str().ok()?),
+        _ => integer(jiter, peek).filter(|days| spelling.counts_days && i32::try_from(*days).is_ok()),
+    }
+}
+
+pub(super) fn timestamp(jiter: &mut Jiter, peek: Peek, zoned: bool, spelling: &Spelling) -> Option<i64> {
+    match (peek, spelling.unit) {
+        (Peek::String, _) => spelling.timestamp(jiter.known_str().ok()?, zoned),
+        (_, Some(unit)) => scalars::epoch(number(jiter, peek)?, unit),
+        _ if zoned && !spelling.of_debezium => scalars::micros(integer(jiter, peek)?, TimeUnit::Second),
+        _ => None,
+    }
+}
+
+fn number<'j>(jiter: &'j mut Jiter, peek: Peek) -> Option<&'j str> {
+    str::from_utf8(jiter.known_number_bytes(peek).ok()?).ok()
 }

@@ -1,18 +1,17 @@
 //! JSON in and out. Both directions are on the data path of nearly every flow.
 
-mod column;
 mod decoder;
 mod encoder;
+mod faults;
 mod leaves;
-mod malformed;
-mod object;
+mod read;
 mod sample;
 mod template;
 #[cfg(test)]
 mod tests;
-mod write;
+pub(super) mod write;
 
 pub use decoder::JsonDecoder;
 pub use encoder::{JsonEncoder, JsonRows, JsonValues, json_values};
-pub use malformed::Malformed;
+pub(super) use read::{Input, check_keys};
 pub use sample::{JsonSample, ProposedColumn};

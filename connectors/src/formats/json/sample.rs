@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use jiter::{Jiter, Peek};
 use swiftwater_engine::{Error, Result};
 
-use super::Malformed;
-use crate::formats::scalars;
+use super::faults;
+use crate::formats::{Malformed, scalars};
 
 /// Whatever lies deeper is kept as text.
 const MAX_DEPTH: usize = 60;
@@ -57,7 +57,7 @@ impl JsonSample {
     pub fn add(&mut self, message: &[u8]) -> Result<(), Malformed> {
         let mut json = Jiter::new(message).with_allow_inf_nan();
         if !matches!(json.peek(), Ok(Peek::Object)) {
-            return Err(Malformed::not_an_object(message));
+            return Err(faults::not_an_object(message));
         }
         let fields = read_fields(&mut json, 0)?;
         json.finish()?;

@@ -7,8 +7,8 @@ use std::mem;
 
 use jiter::Jiter;
 
-use super::column::Input;
-use super::object::Object;
+use super::Input;
+use crate::formats::columns::Record;
 
 /// The text around the values of one sound message.
 pub(super) struct Template {
@@ -24,12 +24,12 @@ struct Gap {
 
 impl Template {
     /// `None` for a message that repeats a column's key.
-    pub(super) fn of(message: &[u8], object: &Object) -> Option<Self> {
+    pub(super) fn of(message: &[u8], record: &Record) -> Option<Self> {
         let (mut jiter, mut gaps, mut read) = (Jiter::new(message).with_allow_inf_nan(), Vec::new(), 0);
-        let mut seen = vec![false; object.width()];
+        let mut seen = vec![false; record.columns.len()];
         let mut next = jiter.next_object().ok()?;
         while let Some(key) = next {
-            let column = object.column_named(key);
+            let column = record.column_named(key);
             if column.is_some_and(|column| mem::replace(&mut seen[column], true)) {
                 return None;
             }
@@ -41,21 +41,21 @@ impl Template {
         Some(Self { gaps, end: Literal::new(&message[read..]) })
     }
 
-    /// Reads a message that fits, and has no fault, into row `row`. Otherwise the object must be truncated.
-    pub(super) fn read(&self, mut rest: &[u8], object: &mut Object, row: usize) -> Option<()> {
+    /// Reads a message that fits, and has no fault, into row `row`. Otherwise the record must be truncated.
+    pub(super) fn read(&self, mut rest: &[u8], record: &mut Record, row: usize) -> Option<()> {
         let mut filled = 0;
         for Gap { before, column } in &self.gaps {
             rest = before.strip_from(rest)?;
-            let mut input = Input { jiter: Jiter::new(rest).with_allow_inf_nan(), permissive: false, sound: true };
+            let mut input = Input::strict(rest);
             match *column {
-                Some(column) => object.column(column).read(&mut input).ok()?,
+                Some(column) => record.columns[column].read_json(&mut input).ok()?,
                 None => input.jiter.next_skip().ok()?,
             }
             filled += usize::from(column.is_some());
             rest = &rest[input.jiter.current_index()..];
         }
         self.end.strip_from(rest).filter(|rest| rest.is_empty())?;
-        object.complete(row, filled).ok()
+        record.complete(row, filled).ok()
     }
 }
 

@@ -13,7 +13,9 @@ fn recode(ddl: &str, messages: &[impl AsRef<[u8]>]) -> Vec<Result<String, String
     let mut decoder = JsonDecoder::new(schema.fields()).unwrap();
     let outcomes: Vec<_> = messages.iter().map(|message| decoder.push(message.as_ref())).collect();
     let mut rows = encode(ddl, &mut decoder).into_iter();
-    let row = |outcome: Result<_, super::Malformed>| outcome.map(|()| rows.next().unwrap()).map_err(|e| e.to_string());
+    let row = |outcome: Result<_, crate::formats::Malformed>| {
+        outcome.map(|()| rows.next().unwrap()).map_err(|e| e.to_string())
+    };
     let recoded = outcomes.into_iter().map(row).collect();
     assert_eq!(rows.next(), None, "a row was invented");
     recoded

@@ -6,8 +6,10 @@ use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 use smallvec::SmallVec;
 
+use crate::formats::{Spelling, scalars};
+
 #[inline]
-pub(super) fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+pub(crate) fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }
 
@@ -35,7 +37,7 @@ pub(super) fn as_string(out: &mut Vec<u8>, value: impl FnOnce(&mut Vec<u8>)) {
     }
 }
 
-pub(super) fn float<F: zmij::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
+pub(crate) fn float<F: zmij::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     match value.into() {
         f64::INFINITY => string("Infinity", out),
         f64::NEG_INFINITY => string("-Infinity", out),
@@ -44,7 +46,7 @@ pub(super) fn float<F: zmij::Float + Into<f64>>(value: F, out: &mut Vec<u8>) {
     }
 }
 
-pub(super) fn decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
+pub(crate) fn decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
@@ -67,8 +69,25 @@ pub(super) fn binary(bytes: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
+pub(crate) fn spelled_date(days: i32, spelling: &Spelling, out: &mut Vec<u8>) {
+    let midnight = i64::from(days).checked_mul(scalars::MICROS_A_DAY);
+    match spelling.dates.as_ref().zip(midnight).and_then(|(pattern, midnight)| pattern.write(midnight)) {
+        Some(text) => string(text.as_ref(), out),
+        None => date(days, out),
+    }
+}
+
+pub(crate) fn spelled_timestamp(ticks: i64, unit: TimeUnit, zoned: bool, spelling: &Spelling, out: &mut Vec<u8>) {
+    match (scalars::exact_micros(ticks, unit), spelling.unit, &spelling.timestamps) {
+        (_, Some(wanted), _) if wanted == unit => integer(ticks, out),
+        (Some(micros), Some(wanted), _) => integer(scalars::ticks(micros, wanted), out),
+        (Some(micros), _, Some(pattern)) if let Some(text) = pattern.write(micros) => string(text.as_ref(), out),
+        _ => timestamp(ticks, unit, zoned, out),
+    }
+}
+
 /// A date beyond the calendar's 262,000 years stays a number of days.
-pub(super) fn date(days: i32, out: &mut Vec<u8>) {
+fn date(days: i32, out: &mut Vec<u8>) {
     let Some(midnight) = DateTime::from_timestamp(i64::from(days) * 86_400, 0) else { return integer(days, out) };
     out.push(b'"');
     calendar_day(midnight.date_naive(), out);
@@ -76,7 +95,7 @@ pub(super) fn date(days: i32, out: &mut Vec<u8>) {
 }
 
 /// Always has milliseconds, and more digits when the value does. One beyond the calendar stays a number of seconds.
-pub(super) fn timestamp(ticks: i64, unit: TimeUnit, zoned: bool, out: &mut Vec<u8>) {
+fn timestamp(ticks: i64, unit: TimeUnit, zoned: bool, out: &mut Vec<u8>) {
     let ticks_a_second = match unit {
         TimeUnit::Second => 1,
         TimeUnit::Millisecond => 1_000,

@@ -1,13 +1,12 @@
 //! Which columns become which parts of a message.
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, ListArray, RecordBatch, StringArray};
-use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, can_cast_types, cast, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema};
 use swiftwater_engine::{Error, Result, RowKind, SinkInput};
 
 use super::KafkaSink;
-use crate::formats::{JsonEncoder, type_name};
+use crate::formats::{Encoded, Malformed, ValueEncoder, WriteFormat, type_name};
 use crate::kafka::ffi::Header;
 use crate::suggest;
 
@@ -21,15 +20,15 @@ pub struct Layout {
 
 enum Value {
     Column(usize),
-    WholeRow(JsonEncoder),
+    WholeRow(Box<ValueEncoder>),
 }
 
 impl Layout {
     pub fn new(sink: &KafkaSink, input: &SinkInput) -> Result<Self> {
-        let layout = if sink.writes_json || input.kind == RowKind::DeadLetters {
-            Self::json(sink, &input.schema)?
-        } else {
-            Self::raw(sink, &input.schema)?
+        let layout = match &sink.format {
+            Some(format) => Self::whole_rows(sink, format, &input.schema)?,
+            None if input.kind == RowKind::DeadLetters => Self::whole_rows(sink, &WriteFormat::json(), &input.schema)?,
+            None => Self::raw(sink, &input.schema)?,
         };
         if sink.topic.is_none() && layout.topic.is_none() {
             return Err(Error::invalid("option `topic` is required")
@@ -38,26 +37,20 @@ impl Layout {
         Ok(layout)
     }
 
-    fn json(sink: &KafkaSink, schema: &Schema) -> Result<Self> {
+    fn whole_rows(sink: &KafkaSink, format: &WriteFormat, schema: &Schema) -> Result<Self> {
         let key = sink.key_column.as_deref().map(|name| {
             let is_text = |found: &DataType| !found.is_nested() && can_cast_types(found, &DataType::Utf8);
             let key = column(schema, name, "one value, not a nested one", |found| is_bytes(found) || is_text(found))?;
             key.ok_or_else(|| missing(schema, name))
         });
         let key = key.transpose().map_err(|error| error.context("option `keyColumn`").for_option("keyColumn"))?;
-        let value = Value::WholeRow(JsonEncoder::new(schema.fields(), sink.ignore_null_fields.unwrap_or(true))?);
+        let value = Value::WholeRow(format.encoder(schema.fields())?.into());
         Ok(Self { value, key, topic: None, partition: None, headers: None })
     }
 
     fn raw(sink: &KafkaSink, schema: &Schema) -> Result<Self> {
-        for (option, is_set) in
-            [("keyColumn", sink.key_column.is_some()), ("ignoreNullFields", sink.ignore_null_fields.is_some())]
-        {
-            if is_set {
-                return Err(
-                    Error::invalid(format!("option `{option}` needs `valueFormat = \"json\"`")).for_option(option)
-                );
-            }
+        if sink.key_column.is_some() {
+            return Err(Error::invalid("option `keyColumn` needs `valueFormat`").for_option("keyColumn"));
         }
         let value = column(schema, "value", "STRING or BINARY", is_bytes)?.ok_or_else(|| {
             missing(schema, "value").with_help("add one, or set `valueFormat = \"json\"` to write the whole row")
@@ -72,15 +65,19 @@ impl Layout {
         })
     }
 
-    /// `row_bytes` is a guess at the length of a JSON value.
+    pub fn encoder(&self) -> Option<&ValueEncoder> {
+        if let Value::WholeRow(encoder) = &self.value { Some(encoder) } else { None }
+    }
+
+    /// `row_bytes` is a guess at the length of a value.
     pub fn encode(&self, rows: &RecordBatch, row_bytes: usize) -> Result<Messages> {
         let converted =
             |index: Option<usize>, to: DataType| index.map(|index| cast(rows.column(index), &to)).transpose();
         Ok(Messages {
             keys: self.key.map(|index| bytes(rows.column(index))).transpose()?,
-            values: match &self.value {
-                Value::Column(index) => bytes(rows.column(*index))?,
-                Value::WholeRow(encoder) => json(encoder, rows, row_bytes)?,
+            encoded: match &self.value {
+                Value::Column(index) => Encoded { values: bytes(rows.column(*index))?, refusals: Vec::new() },
+                Value::WholeRow(encoder) => encoder.encode(rows, row_bytes)?,
             },
             topics: converted(self.topic, DataType::Utf8)?.map(|topics| topics.as_string().clone()),
             partitions: self.partition.map(|index| partitions(rows.column(index))).transpose()?,
@@ -92,7 +89,7 @@ impl Layout {
 /// A batch as the parts of messages.
 pub struct Messages {
     keys: Option<BinaryArray>,
-    values: BinaryArray,
+    encoded: Encoded,
     pub topics: Option<StringArray>,
     pub partitions: Option<Int32Array>,
     headers: Option<Headers>,
@@ -106,7 +103,13 @@ impl Messages {
 
     #[inline]
     pub fn value(&self, row: usize) -> Option<&[u8]> {
-        present(&self.values, row)
+        present(&self.encoded.values, row)
+    }
+
+    /// Why the row has no value in the sink's format.
+    #[inline]
+    pub fn refusal(&self, row: usize) -> Option<&Malformed> {
+        self.encoded.refusal(row)
     }
 
     #[inline]
@@ -130,7 +133,7 @@ impl Messages {
 
     /// Of the values.
     pub fn bytes(&self) -> usize {
-        let offsets = self.values.value_offsets();
+        let offsets = self.encoded.values.value_offsets();
         (offsets[offsets.len() - 1] - offsets[0]) as usize
     }
 }
@@ -168,18 +171,6 @@ fn partitions(column: &ArrayRef) -> Result<Int32Array> {
     let numbers = cast(column, &DataType::Int32)?;
     let numbers: &Int32Array = numbers.as_primitive();
     Ok(Int32Array::new(numbers.iter().map(|number| number.unwrap_or(i32::MAX)).collect(), column.logical_nulls()))
-}
-
-fn json(encoder: &JsonEncoder, rows: &RecordBatch, row_bytes: usize) -> Result<BinaryArray> {
-    let (bound, count) = (encoder.bind(rows.columns())?, rows.num_rows());
-    let (mut text, mut ends) =
-        (Vec::with_capacity((count * (row_bytes + 16)).min(1 << 20)), Vec::with_capacity(count + 1));
-    ends.push(0);
-    for row in 0..count {
-        bound.write(row, &mut text);
-        ends.push(i32::try_from(text.len()).map_err(|_| Error::external("one batch of rows is over 2 GiB of JSON"))?);
-    }
-    Ok(BinaryArray::new(OffsetBuffer::new(ends.into()), text.into(), None))
 }
 
 fn is_bytes(data_type: &DataType) -> bool {

@@ -27,14 +27,14 @@ use super::ffi::Producer;
 use super::settings::{Distance, Settings};
 use super::threads::{detach, off_thread};
 use crate::Options;
+use crate::formats::WriteFormat;
 
 #[derive(Clone)]
 pub struct KafkaSink {
     settings: Settings,
     topic: Option<String>,
-    writes_json: bool,
+    format: Option<WriteFormat>,
     key_column: Option<String>,
-    ignore_null_fields: Option<bool>,
     delivery: Delivery,
 }
 
@@ -42,12 +42,12 @@ impl KafkaSink {
     pub fn new(options: &Options) -> Result<Self> {
         let mut options = options.reader();
         let deliveries = [("at_least_once", Delivery::AtLeastOnce), ("exactly_once", Delivery::ExactlyOnce)];
+        let topic = options.parsed("topic", |name| topic_name(name.trim()));
         let sink = Self {
             settings: Settings::read(&mut options),
-            topic: options.parsed("topic", |name| topic_name(name.trim())),
-            writes_json: options.parsed("valueFormat", super::json_format).is_some(),
+            format: WriteFormat::read(&mut options, topic.as_deref()),
+            topic,
             key_column: options.text("keyColumn"),
-            ignore_null_fields: options.flag("ignoreNullFields"),
             delivery: options.choice("delivery", &deliveries).unwrap_or_default(),
         };
         options.finish()?;
@@ -64,6 +64,9 @@ impl Sink for KafkaSink {
         let (mut sink, layout) = (self.clone(), Layout::new(self, input)?);
         if input.kind == RowKind::DeadLetters {
             sink.delivery = Delivery::AtLeastOnce;
+        }
+        if let Some(encoder) = layout.encoder() {
+            encoder.check().await?;
         }
         let connect = move || {
             // A producer, so that settings which do not go together are refused here.
@@ -148,6 +151,9 @@ impl SinkPlan for KafkaPlan {
 
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Writer>>> {
         let (target, flow) = (self.target.clone(), flow.clone());
+        if let Some(encoder) = target.layout.encoder() {
+            encoder.open().await?;
+        }
         if target.sink.delivery == Delivery::ExactlyOnce {
             let producer = self.fenced.lock().take().ok_or_else(|| Error::internal("opened before taking over"))?;
             let transactions = Transactions::new(target.clone(), &flow);

@@ -178,6 +178,7 @@ impl KafkaWriter {
                 None => key.map_or(keyless, |key| partition_of(key, count)),
             };
             let reason = match messages.headers(row) {
+                _ if let Some(refusal) = messages.refusal(row) => refusal.to_string(),
                 None => "one of its headers has no key".to_owned(),
                 Some(_) if partition >= count.get() => format!("topic `{topic}` has no partition {}", partition as i32),
                 Some(headers) => return Some(Outbound { partition, key, value: messages.value(row), headers, ticket }),

@@ -1,6 +1,7 @@
 //! A source's schema, and the builders that turn messages into the columns that a query asks for.
 
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use arrow::array::{
     ArrayBuilder, ArrayRef, BinaryBuilder, Int32Array, Int32Builder, Int64Array, ListBuilder, StringBuilder,
@@ -10,7 +11,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use swiftwater_engine::{BadRow, Batch, Error, Output, Partition, Result, Tag};
 
 use crate::OptionReader;
-use crate::formats::{JsonDecoder, parse_schema, timestamp_type};
+use crate::formats::{Pushed, ReadFormat, ValueDecoder, timestamp_type};
 use crate::kafka::ffi::Message;
 
 /// What Kafka itself knows of a message.
@@ -64,54 +65,47 @@ fn header_fields() -> Fields {
     vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)].into()
 }
 
-/// The schema is the fields of a JSON value, if there are any, and then Kafka's own columns.
+/// The schema is the fields of a value, if it has a format, and then Kafka's own columns.
 pub struct Format {
-    json: Option<Fields>,
+    value: Option<ReadFormat>,
     parts: &'static [(&'static str, Part)],
 }
 
 impl Format {
-    pub fn read(options: &mut OptionReader) -> Self {
+    /// `topic` names a registry's subject.
+    pub fn read(options: &mut OptionReader, topic: Option<&str>) -> Self {
         let with_headers = options.flag("includeHeaders").unwrap_or(false);
-        let is_json = options.parsed("valueFormat", crate::kafka::json_format).is_some();
-        let mut has_schema = false;
-        let json = options.parsed("schema", |ddl| {
-            has_schema = true;
-            json_fields(ddl)
-        });
-        if is_json != has_schema {
-            let (given, needed) =
-                if is_json { ("valueFormat", "schema") } else { ("schema", "valueFormat = \"json\"") };
-            options.fail(Error::invalid(format!("option `{given}` needs `{needed}`")).for_option(given));
+        let value = ReadFormat::read(options, topic);
+        if let Some(Err(error)) = value.as_ref().map(|value| check_names(value.fields())) {
+            options.fail(error.for_option("schema"));
         }
         let raw_columns = &SPARK_COLUMNS[..SPARK_COLUMNS.len() - usize::from(!with_headers)];
-        Self { parts: if is_json { HIDDEN_COLUMNS } else { raw_columns }, json }
+        Self { parts: if value.is_some() { HIDDEN_COLUMNS } else { raw_columns }, value }
     }
 
     pub fn schema(&self) -> SchemaRef {
         let parts = self.parts.iter().map(|(name, part)| Arc::new(part.field(name)));
-        Arc::new(Schema::new(self.json.iter().flatten().cloned().chain(parts).collect::<Fields>()))
+        Arc::new(Schema::new(self.value.iter().flat_map(ReadFormat::fields).cloned().chain(parts).collect::<Fields>()))
     }
 
     pub fn hidden_columns(&self) -> usize {
-        if self.json.is_some() { self.parts.len() } else { 0 }
+        self.value.as_ref().map_or(0, |value| value.hidden_columns() + self.parts.len())
     }
 
     /// Builders for the `wanted` columns of the schema, and no others.
     pub fn columns(&self, wanted: &[usize]) -> Result<Columns> {
-        let fields = self.json.clone().unwrap_or_default();
-        let decoded: Vec<_> = (0..fields.len()).filter(|column| wanted.contains(column)).collect();
+        let fields = self.value.as_ref().map_or(0, |value| value.fields().len());
+        let decoded: Vec<_> = (0..fields).filter(|column| wanted.contains(column)).collect();
         let schema = Arc::new(self.schema().project(wanted)?);
         let origin = |column: &usize| match decoded.binary_search(column) {
             Ok(position) => Origin::Field(position),
-            Err(_) => Origin::Part(self.parts[column - fields.len()].1),
+            Err(_) => Origin::Part(self.parts[column - fields].1),
         };
         let origins: Vec<_> = wanted.iter().map(origin).collect();
-        let decoded = decoded.iter().map(|&column| fields[column].clone()).collect();
         let wants = |part| origins.contains(&Origin::Part(part));
         Ok(Columns {
             schema,
-            json: self.json.as_ref().map(|_| JsonDecoder::new(&decoded)).transpose()?,
+            decoder: self.value.as_ref().map(|value| value.decoder(&decoded)).transpose()?,
             keys: wants(Part::Key).then(BinaryBuilder::new),
             values: wants(Part::Value).then(BinaryBuilder::new),
             timestamps: wants(Part::Timestamp)
@@ -124,16 +118,12 @@ impl Format {
     }
 }
 
-fn json_fields(ddl: &str) -> Result<Fields> {
-    let fields = parse_schema(ddl)?.fields().clone();
-    if let Some((name, _)) =
-        HIDDEN_COLUMNS.iter().find(|(name, _)| fields.iter().any(|f| f.name().eq_ignore_ascii_case(name)))
-    {
-        return Err(Error::invalid(format!("`{name}` is the name of one of Kafka's own columns"))
-            .with_help("to read such a field, leave out `valueFormat` and use `from_json`"));
+fn check_names(fields: &Fields) -> Result<()> {
+    match HIDDEN_COLUMNS.iter().find(|(name, _)| fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))) {
+        Some((name, _)) => Err(Error::invalid(format!("`{name}` is the name of one of Kafka's own columns"))
+            .with_help("leave it out of `schema`; `from_json` can read such a field from the raw value")),
+        None => Ok(()),
     }
-    JsonDecoder::new(&fields)?;
-    Ok(fields)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,7 +137,7 @@ enum Origin {
 pub struct Columns {
     schema: SchemaRef,
     origins: Vec<Origin>,
-    json: Option<JsonDecoder>,
+    decoder: Option<ValueDecoder>,
     keys: Option<BinaryBuilder>,
     values: Option<BinaryBuilder>,
     timestamps: Option<TimestampMicrosecondBuilder>,
@@ -157,20 +147,28 @@ pub struct Columns {
 }
 
 impl Columns {
+    /// Returns `false` for a message that must wait for [`Columns::poll_ready`], and be pushed again.
     #[inline]
-    pub fn push(&mut self, message: &Message, partition: Partition, read_time: i64, output: &mut Output) {
+    #[must_use]
+    pub fn push(&mut self, message: &Message, partition: Partition, read_time: i64, output: &mut Output) -> bool {
         let (millis, timestamp_type) = message.timestamp();
         let timestamp = millis.checked_mul(1000).filter(|_| millis != -1);
         let tag = Tag::new(partition, message.offset(), timestamp.unwrap_or(read_time), read_time);
-        if let Some(json) = &mut self.json {
-            let Some(value) = message.value() else {
-                let reason = "expected a JSON object, but the message is a tombstone, with no value";
-                return output.reject(BadRow::message(tag, message.key(), None, reason));
-            };
-            if let Err(malformed) = json.push(value) {
-                return output.reject(BadRow::message(tag, message.key(), Some(value), malformed));
-            }
+        match self.decoder.as_mut().map_or(Ok(Pushed::Row), |decoder| decoder.push(message.value())) {
+            Ok(Pushed::Row) => self.push_parts(message, tag, timestamp, timestamp_type),
+            Ok(Pushed::Nothing) => {}
+            Ok(Pushed::NotYet) => return false,
+            Err(malformed) => output.reject(BadRow::message(tag, message.key(), message.value(), malformed)),
         }
+        true
+    }
+
+    pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.decoder.as_mut().map_or(Poll::Ready(Ok(())), |decoder| decoder.poll_ready(cx))
+    }
+
+    #[inline]
+    fn push_parts(&mut self, message: &Message, tag: Tag, timestamp: Option<i64>, timestamp_type: i32) {
         self.tags.push(tag);
         if let Some(keys) = &mut self.keys {
             keys.append_option(message.key());
@@ -196,7 +194,7 @@ impl Columns {
         // The next batch is likely to be of this one's size, and growing a buffer means copying it.
         let next_tags = Vec::with_capacity(self.tags.len());
         let tags = std::mem::replace(&mut self.tags, next_tags);
-        let fields = self.json.as_mut().map(JsonDecoder::finish).unwrap_or_default();
+        let fields = self.decoder.as_mut().map(ValueDecoder::finish).unwrap_or_default();
         let mut columns: Vec<ArrayRef> = Vec::with_capacity(self.origins.len());
         for origin in self.origins.clone() {
             let repeated = self.origins[..columns.len()].iter().position(|earlier| *earlier == origin);

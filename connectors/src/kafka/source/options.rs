@@ -38,11 +38,12 @@ impl SourceOptions {
         let standard = Retries::default();
         let mut settings = Settings::read(options);
         options.refuse("minPartitions", "is not supported: one reader keeps a partition in order; use `repartition`");
+        let subscription = Subscription::read(options);
         Self {
             group: settings.remove("group.id"),
             settings,
-            subscription: Subscription::read(options),
-            format: Format::read(options),
+            format: Format::read(options, subscription.only_topic()),
+            subscription,
             start: Bound::starting(options, EARLIEST),
             fail_on_data_loss: options.flag("failOnDataLoss").unwrap_or(true),
             max_readers: at_most(options.number("maxPartitions")),

@@ -7,7 +7,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::StreamExt;
 use futures::channel::mpsc;
@@ -130,14 +130,18 @@ impl KafkaReader {
     fn read_batch(&mut self, max_rows: usize, output: &mut Output) -> Result<()> {
         let Self { consumer, cursors, columns, catalog, needs_steering, .. } = self;
         let (read_time, mut rows, mut bytes, mut outcome) = (now_micros(), 0, 0, Ok(()));
+        let mut awaits_schema = false;
         consumer.offer(|feed, message| {
             let mut cursor = feed.map(|feed| &mut cursors[feed]);
             match (&mut cursor, message.notice()) {
                 (Some(cursor), _) if cursor.deleted => Verdict::Done,
                 (Some(cursor), _) if cursor.holding => Verdict::Hold,
                 (Some(cursor), None) if message.offset() < cursor.end => {
+                    if !columns.push(message, cursor.partition, read_time, output) {
+                        awaits_schema = true;
+                        return Verdict::HoldAndStop;
+                    }
                     cursor.next = message.offset() + 1;
-                    columns.push(message, cursor.partition, read_time, output);
                     rows += 1;
                     bytes += message.value().map_or(0, <[u8]>::len) + message.key().map_or(0, <[u8]>::len);
                     if rows < max_rows && bytes < MAX_BATCH_BYTES { Verdict::Done } else { Verdict::Enough }
@@ -154,6 +158,9 @@ impl KafkaReader {
                 }
             }
         });
+        if awaits_schema {
+            self.consumer.release_held();
+        }
         self.columns.finish(output)?;
         outcome
     }
@@ -233,6 +240,7 @@ impl Reader for KafkaReader {
         if self.needs_steering {
             self.steer();
         }
+        ready!(self.columns.poll_ready(cx))?;
         let has_messages = self.consumer.poll_filled(cx).is_ready();
         if has_messages {
             self.deadline = None;

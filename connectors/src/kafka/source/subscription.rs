@@ -60,6 +60,14 @@ impl Subscription {
         Ok(Self::Partitions(topics))
     }
 
+    pub fn only_topic(&self) -> Option<&str> {
+        match self {
+            Self::Topics(topics) if topics.len() == 1 => topics.first().map(String::as_str),
+            Self::Partitions(topics) if topics.len() == 1 => topics.keys().next().map(String::as_str),
+            _ => None,
+        }
+    }
+
     fn covers(&self, topic: &str, partition: i32) -> bool {
         match self {
             Self::Topics(topics) => topics.contains(topic),

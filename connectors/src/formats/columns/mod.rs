@@ -1,4 +1,7 @@
-//! One column while it is being decoded. Unlike Arrow's builders, it can take back the rows of a bad message.
+//! Columns while they are being decoded. Unlike Arrow's builders, they can take back the rows of a bad message.
+
+mod record;
+mod scalar;
 
 use std::mem;
 use std::ops::RangeInclusive;
@@ -10,34 +13,26 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use jiter::{Jiter, Peek};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 use swiftwater_engine::{Error, Result};
 
-use super::object::Object;
-use super::{Malformed, leaves};
-use crate::formats::type_name;
+pub(crate) use self::record::Record;
+pub(crate) use self::scalar::Scalar;
+use super::{Malformed, Spelling, type_name};
 
-/// A message on its way through the columns.
-pub(super) struct Input<'j> {
-    pub jiter: Jiter<'j>,
-    /// A value of the wrong type becomes null.
-    pub permissive: bool,
-    /// No value has needed that.
-    pub sound: bool,
-}
-
-pub(super) struct Column {
-    data_type: DataType,
-    nullable: bool,
-    len: usize,
+pub(crate) struct Column {
+    pub(super) data_type: DataType,
+    pub(super) nullable: bool,
+    pub(super) spelling: Arc<Spelling>,
+    /// Whoever adds to `values` counts the row here.
+    pub(super) len: usize,
     /// Nulls are listed, so that the other rows cost nothing.
     null_rows: Vec<usize>,
-    values: Values,
+    pub(super) values: Values,
 }
 
 /// Narrow types share the widest buffer of their kind, and are cast when the batch is finished.
-enum Values {
+pub(super) enum Values {
     Booleans(Vec<bool>),
     Integers(Vec<i64>, RangeInclusive<i64>),
     Dates(Vec<i64>),
@@ -47,67 +42,45 @@ enum Values {
     Strings(Offsets, Vec<u8>),
     Binaries(Offsets, Vec<u8>),
     Lists { offsets: Offsets, item: FieldRef, items: Box<Column> },
-    Maps { offsets: Offsets, entry: FieldRef, keys: Box<Column>, values: Box<Column> },
-    Structs(Box<Object>),
+    Maps { offsets: Offsets, entry: FieldRef, pair: Box<[Column; 2]> },
+    Structs(Box<Record>),
 }
 
 impl Column {
-    pub(super) fn new(field: &Field) -> Result<Self> {
+    pub(crate) fn new(field: &Field) -> Result<Self> {
         let (data_type, nullable) = (field.data_type().clone(), field.is_nullable());
-        Ok(Self { values: Values::new(&data_type)?, data_type, nullable, len: 0, null_rows: Vec::new() })
+        let values = Values::new(&data_type)?;
+        Ok(Self { values, data_type, nullable, spelling: Arc::default(), len: 0, null_rows: Vec::new() })
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.len
+    /// Says how the column, and every column within it, is spelled.
+    pub(crate) fn spell(&mut self, spelling: &Arc<Spelling>) {
+        self.spelling = spelling.clone();
+        self.children().iter_mut().for_each(|child| child.spell(spelling));
     }
 
-    /// Adds the value that `input` is at. After an error the column must be truncated.
-    #[inline]
-    pub(super) fn read(&mut self, input: &mut Input) -> Result<(), Malformed> {
-        let peek = input.jiter.peek()?;
-        if peek == Peek::Null {
-            input.jiter.known_null()?;
-            return self.push_absent();
+    /// A list's items, a map's keys and values, or a struct's fields.
+    pub(super) fn children(&mut self) -> &mut [Column] {
+        match &mut self.values {
+            Values::Lists { items, .. } => std::slice::from_mut(&mut **items),
+            Values::Maps { pair, .. } => &mut pair[..],
+            Values::Structs(record) => &mut record.columns,
+            _ => &mut [],
         }
-        let start = input.jiter.current_index();
-        let jiter = &mut input.jiter;
-        let fitted = match &mut self.values {
-            Values::Integers(values, range) => push(values, leaves::integer(jiter, peek).filter(|n| range.contains(n))),
-            Values::Strings(offsets, bytes) => leaves::string(jiter, peek, bytes).map(|()| offsets.push(bytes.len())),
-            Values::Binaries(offsets, bytes) => leaves::binary(jiter, bytes).map(|()| offsets.push(bytes.len())),
-            Values::Booleans(values) => push(values, jiter.known_bool(peek).ok()),
-            Values::Floats { values, single } => push(values, leaves::float(jiter, peek, *single)),
-            Values::Dates(days) => push(days, leaves::date(jiter)),
-            Values::Timestamps { micros, zoned } => push(micros, leaves::timestamp(jiter, peek, *zoned)),
-            Values::Decimals { values, precision, scale } => {
-                push(values, leaves::decimal(jiter, peek, *precision, *scale))
-            }
-            nested => nested.read_nested(input, peek, self.len)?,
-        };
-        if fitted.is_none() {
-            return self.misfit(input, start);
+    }
+
+    /// Adds the list, map or struct whose parts have been added to the [children](Self::children).
+    pub(super) fn end_nested(&mut self) {
+        match &mut self.values {
+            Values::Lists { offsets, items, .. } => offsets.push(items.len),
+            Values::Maps { offsets, pair, .. } => offsets.push(pair[0].len),
+            _ => {}
         }
         self.len += 1;
-        Ok(())
-    }
-
-    #[cold]
-    fn misfit(&mut self, input: &mut Input, start: usize) -> Result<(), Malformed> {
-        // Skipping the value finds its end, or the broken syntax that was the real cause.
-        if input.jiter.current_index() == start {
-            input.jiter.next_skip()?;
-        }
-        if !(input.permissive && self.nullable) {
-            return Err(Malformed::mismatch(input.jiter.slice_to_current(start), &self.data_type));
-        }
-        input.sound = false;
-        self.truncate(self.len);
-        self.push_null();
-        Ok(())
     }
 
     /// Adds a null that the message itself holds or implies.
-    pub(super) fn push_absent(&mut self) -> Result<(), Malformed> {
+    pub(crate) fn push_absent(&mut self) -> Result<(), Malformed> {
         if !self.nullable {
             return Err(Malformed::new("it is missing or null, but the schema says NOT NULL"));
         }
@@ -124,8 +97,9 @@ impl Column {
             Values::Floats { values, .. } => values.push(0.0),
             Values::Decimals { values, .. } => values.push(0),
             Values::Strings(offsets, bytes) | Values::Binaries(offsets, bytes) => offsets.push(bytes.len()),
-            Values::Lists { offsets, items, .. } | Values::Maps { offsets, keys: items, .. } => offsets.push(items.len),
-            Values::Structs(object) => object.push_null(),
+            Values::Lists { offsets, items, .. } => offsets.push(items.len),
+            Values::Maps { offsets, pair, .. } => offsets.push(pair[0].len),
+            Values::Structs(record) => record.push_null(),
         }
         self.null_rows.push(self.len);
         self.len += 1;
@@ -146,15 +120,15 @@ impl Column {
                 bytes.truncate(offsets.truncate(rows))
             }
             Values::Lists { offsets, items, .. } => items.truncate(offsets.truncate(rows)),
-            Values::Maps { offsets, keys, values, .. } => {
-                keys.truncate(offsets.truncate(rows));
-                values.truncate(keys.len);
+            Values::Maps { offsets, pair, .. } => {
+                let entries = offsets.truncate(rows);
+                pair.iter_mut().for_each(|column| column.truncate(entries));
             }
-            Values::Structs(object) => object.truncate(rows),
+            Values::Structs(record) => record.truncate(rows),
         }
     }
 
-    pub(super) fn finish(&mut self) -> ArrayRef {
+    pub(crate) fn finish(&mut self) -> ArrayRef {
         let rows = mem::take(&mut self.len);
         let nulls = (!self.null_rows.is_empty()).then(|| {
             let mut valid = BooleanBufferBuilder::new(rows);
@@ -173,7 +147,6 @@ impl Column {
 impl Values {
     fn new(data_type: &DataType) -> Result<Self> {
         let integers = |min: i64, max: i64| Self::Integers(Vec::new(), min..=max);
-        let column = |field: &Field| Column::new(field).map(Box::new);
         let offsets = Offsets(vec![0]);
         Ok(match data_type {
             DataType::Boolean => Self::Booleans(Vec::new()),
@@ -191,50 +164,16 @@ impl Values {
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Self::Strings(offsets, Vec::new()),
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView => Self::Binaries(offsets, Vec::new()),
             DataType::List(item) | DataType::LargeList(item) => {
-                Self::Lists { offsets, item: item.clone(), items: column(item)? }
+                Self::Lists { offsets, item: item.clone(), items: Box::new(Column::new(item)?) }
             }
-            DataType::Map(entry, false) => match entry.data_type() {
-                DataType::Struct(pair) if pair[0].data_type().is_string() => {
-                    Self::Maps { offsets, entry: entry.clone(), keys: column(&pair[0])?, values: column(&pair[1])? }
-                }
-                _ => return Err(Error::invalid("the keys of a JSON object are text, so a MAP needs STRING keys")),
-            },
-            DataType::Struct(fields) => Self::Structs(Box::new(Object::new(fields)?)),
-            other => return Err(Error::invalid(format!("{} cannot be read from JSON", type_name(other)))),
+            DataType::Map(entry, false) => {
+                let pair = pair_of(entry);
+                let pair = Box::new([Column::new(&pair[0])?, Column::new(&pair[1])?]);
+                Self::Maps { offsets, entry: entry.clone(), pair }
+            }
+            DataType::Struct(fields) => Self::Structs(Box::new(Record::new(fields)?)),
+            other => return Err(Error::invalid(format!("{} cannot be decoded", type_name(other)))),
         })
-    }
-
-    /// `None` if the value is of another kind.
-    fn read_nested(&mut self, input: &mut Input, peek: Peek, row: usize) -> Result<Option<()>, Malformed> {
-        match (self, peek) {
-            (Self::Structs(object), Peek::Object) => object.read(input, row)?,
-            (Self::Lists { offsets, items, .. }, Peek::Array) => {
-                let first = items.len;
-                let mut next = input.jiter.known_array()?;
-                while next.is_some() {
-                    items.read(input).map_err(|error| error.in_element(items.len - first))?;
-                    next = input.jiter.array_step()?;
-                }
-                offsets.push(items.len);
-            }
-            (Self::Maps { offsets, keys, values, .. }, Peek::Object) => {
-                let Self::Strings(key_offsets, key_bytes) = &mut keys.values else { unreachable!("checked in `new`") };
-                let mut next = input.jiter.known_object()?;
-                while let Some(key) = next {
-                    let start = key_bytes.len();
-                    key_bytes.extend_from_slice(key.as_bytes());
-                    key_offsets.push(key_bytes.len());
-                    keys.len += 1;
-                    values
-                        .read(input)
-                        .map_err(|error| error.in_field(&String::from_utf8_lossy(&key_bytes[start..])))?;
-                    next = input.jiter.next_key()?;
-                }
-                offsets.push(keys.len);
-            }
-            _ => return Ok(None),
-        }
-        Ok(Some(()))
     }
 
     fn finish(&mut self, rows: usize, nulls: Option<NullBuffer>) -> ArrayRef {
@@ -253,22 +192,33 @@ impl Values {
             Self::Lists { offsets, item, items } => {
                 Arc::new(ListArray::new(item.clone(), offsets.finish(), items.finish(), nulls))
             }
-            Self::Maps { offsets, entry, keys, values } => {
-                let DataType::Struct(pair) = entry.data_type() else { unreachable!("checked in `new`") };
-                let entries = StructArray::new(pair.clone(), vec![keys.finish(), values.finish()], None);
+            Self::Maps { offsets, entry, pair } => {
+                let columns = pair.iter_mut().map(Column::finish).collect();
+                let entries = StructArray::new(pair_of(entry).clone(), columns, None);
                 Arc::new(MapArray::new(entry.clone(), offsets.finish(), entries, nulls, false))
             }
-            Self::Structs(object) if object.fields().is_empty() => Arc::new(StructArray::new_empty_fields(rows, nulls)),
-            Self::Structs(object) => Arc::new(StructArray::new(object.fields(), object.finish(), nulls)),
+            Self::Structs(record) if record.fields.is_empty() => Arc::new(StructArray::new_empty_fields(rows, nulls)),
+            Self::Structs(record) => Arc::new(StructArray::new(record.fields.clone(), record.finish(), nulls)),
         }
     }
 }
 
+/// The key and the value of a map's entry.
+pub(super) fn pair_of(entry: &Field) -> &Fields {
+    let DataType::Struct(pair) = entry.data_type() else { unreachable!("Arrow's maps hold structs") };
+    pair
+}
+
+pub(super) fn map_type(key: DataType, value: DataType) -> DataType {
+    let pair = vec![Field::new("key", key, false), Field::new("value", value, true)];
+    DataType::Map(Field::new_struct("entries", pair, false).into(), false)
+}
+
 /// Where each row's bytes or items end, after a first 0.
-struct Offsets(Vec<i32>);
+pub(super) struct Offsets(Vec<i32>);
 
 impl Offsets {
-    fn push(&mut self, end: usize) {
+    pub(super) fn push(&mut self, end: usize) {
         self.0.push(end as i32);
     }
 
@@ -286,7 +236,7 @@ impl Offsets {
 }
 
 #[inline]
-fn push<T>(values: &mut Vec<T>, value: Option<T>) -> Option<()> {
+pub(super) fn push<T>(values: &mut Vec<T>, value: Option<T>) -> Option<()> {
     value.map(|value| values.push(value))
 }
 
