@@ -5,6 +5,7 @@
 //! clock, and [`report`] keeps the result.
 
 mod engine;
+mod feed;
 mod input;
 mod measure;
 mod nexmark;
@@ -54,6 +55,8 @@ enum Command {
     },
     /// Runs Nexmark's queries on Swiftwater and Flink SQL.
     Nexmark(nexmark::Nexmark),
+    /// Measures the change feed beside `pg_recvlogical` and `COPY`.
+    Feed(feed::FeedBench),
     #[command(hide = true)]
     Relay(Relay),
     #[command(hide = true)]
@@ -68,6 +71,7 @@ async fn main() -> Result<()> {
         Some(Command::Table { file }) => report::load(&file).map(|runs| print!("{}", report::table(&runs))),
         Some(Command::Serve { rows, broker_warm_up }) => suite::serve(rows, broker_warm_up).await,
         Some(Command::Nexmark(nexmark)) => nexmark.run().await,
+        Some(Command::Feed(feed)) => feed.run().await,
         Some(Command::Relay(relay)) => relay.run(),
         Some(Command::Bare(bare)) => bare.run(),
     }

@@ -1,6 +1,7 @@
 //! Swiftwater's sources, sinks and formats: one module for each system.
 
 pub mod delta;
+pub mod feed;
 pub mod files;
 pub mod formats;
 pub mod kafka;

@@ -23,6 +23,8 @@ pub struct FlowContext {
     pub clock: Clock,
     /// Whether the run goes on from a checkpoint that holds an epoch, and so the state of every operator.
     pub is_resumed: bool,
+    /// Whether checkpoints are kept. If not, no later run will go on from this one.
+    pub has_storage: bool,
     pub(crate) stop: CancellationToken,
     troubles: Arc<Mutex<Vec<Weak<str>>>>,
 }
@@ -47,6 +49,7 @@ impl FlowContext {
             restarts: 0,
             clock: Clock::default(),
             is_resumed: false,
+            has_storage: false,
             stop: CancellationToken::new(),
             troubles: Arc::default(),
         }

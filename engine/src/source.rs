@@ -7,6 +7,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+use tokio::sync::watch;
 
 use crate::{FlowContext, Output, Positions, Result};
 
@@ -103,6 +104,11 @@ pub trait Table: Send + Sync {
 
     /// How often flows load the table again while they run.
     fn refresh_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// For a table that knows when its rows change. Flows load it again at each signal.
+    fn changes(&self) -> Option<watch::Receiver<()>> {
         None
     }
 

@@ -74,10 +74,11 @@ pub mod prelude {
     pub use datafusion::logical_expr::{Expr, lit};
 
     pub use crate::connectors::delta::{Delta, DeltaMerge};
+    pub use crate::connectors::feed::Feed;
     pub use crate::connectors::files::{Csv, Json, Parquet};
     pub use crate::connectors::kafka::Kafka;
     pub use crate::connectors::local::{Console, Foreach, MemorySink, MemorySource, MemoryTable, Rate};
-    pub use crate::connectors::postgres::{Lakebase, Postgres};
+    pub use crate::connectors::postgres::{Lakebase, Postgres, PostgresChanges};
     pub use crate::progress::{FlowEvent, Listener, Progress};
     pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{

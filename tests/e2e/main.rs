@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod event_time;
+mod feed;
 mod files;
 mod handlers;
 mod kafka;

@@ -7,6 +7,7 @@
 //! Whatever waits is `async` and works from any Tokio runtime. Whatever fails panics, which fails the test. Servers
 //! listen on loopback only, and they and their folders go away with the process that started them, even a killed one.
 
+mod conda;
 mod folder;
 mod guard;
 mod kafka;

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use crate::folder::cache_folder;
 use crate::process::look_for_program;
 use crate::wait::blocking;
-use crate::{Folder, Process, find_program, free_port};
+use crate::{Folder, Process, conda, free_port};
 
 pub const S3_BUCKET: &str = "checkpoints";
 const ACCESS_KEY: &str = "dummy-access-key";
@@ -43,18 +43,7 @@ pub fn s3_environment(port: u16) -> [(&'static str, String); 3] {
 fn minio() -> PathBuf {
     let home = cache_folder().join("minio");
     look_for_program("minio", &[&home.join("bin")]).unwrap_or_else(|| {
-        let remedy = "It fetches the MinIO server for the tests. Install it, or put `minio` on PATH.";
-        let output = Command::new(find_program("micromamba", &[], remedy))
-            .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
-            .arg(&home)
-            .arg("minio-server>=2025")
-            .output()
-            .expect("start micromamba");
-        assert!(
-            output.status.success(),
-            "micromamba could not fetch MinIO:\n{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        conda::fetch("minio-server>=2025", &home);
         home.join("bin/minio")
     })
 }

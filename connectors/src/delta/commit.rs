@@ -28,6 +28,8 @@ pub struct Commit {
     pub marks: Vec<(String, i64)>,
     /// The table gains those of these columns that it lacks. See [`Table::schema_with`].
     pub schema: Option<SchemaRef>,
+    /// `schema` replaces the columns instead. Every file must be replaced with it.
+    pub retypes: bool,
     /// Table properties to set.
     pub properties: BTreeMap<String, String>,
     /// Shown in the table's history, for as long as the log keeps the commit.
@@ -58,6 +60,7 @@ impl Commit {
             transaction: None,
             marks: Vec::new(),
             schema: None,
+            retypes: false,
             properties: BTreeMap::new(),
             metadata: Map::new(),
             changes_data: true,
@@ -196,8 +199,8 @@ impl Table {
         let mut metadata = before.clone();
         commit.properties.iter().for_each(|(name, value)| metadata["configuration"][name] = json!(value));
         if let Some(wanted) = &commit.schema
-            && let schema = self.widen(wanted)?
-            && schema.fields().len() > self.schema().fields().len()
+            && let schema = if commit.retypes { schema::to_delta_schema(wanted)? } else { self.widen(wanted)? }
+            && (commit.retypes || schema.fields().len() > self.schema().fields().len())
         {
             metadata["schemaString"] = json!(schema).to_string().into();
             let protocol = schema::protocol_for(&schema, Some(self.configuration.protocol()));

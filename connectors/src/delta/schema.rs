@@ -44,6 +44,11 @@ pub(super) fn all_nullable(schema: &Schema) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
+pub(super) fn to_delta_schema(schema: &Schema) -> Result<StructType> {
+    let fields = schema.fields().iter().map(|field| to_delta(field)).collect::<Result<Vec<_>>>()?;
+    StructType::try_new(fields).map_err(Error::invalid)
+}
+
 /// The column that stores `field`. It may be null, as may all that it holds.
 pub(super) fn to_delta(field: &Field) -> Result<StructField> {
     let stored = stored_type(field.data_type()).ok_or_else(|| {

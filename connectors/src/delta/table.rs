@@ -64,8 +64,7 @@ impl Table {
 
     /// Checks what a new table would be.
     pub(super) fn define(schema: &Schema, layout: &Layout) -> Result<(Arc<StructType>, Metadata)> {
-        let fields = schema.fields().iter().map(|field| schema::to_delta(field)).collect::<Result<Vec<_>>>()?;
-        let stored = Arc::new(StructType::try_new(fields).map_err(Error::invalid)?);
+        let stored = Arc::new(schema::to_delta_schema(schema)?);
         let partition = |name: &String| match schema::find(schema, name).map(|index| schema.field(index)) {
             Some(field) if !field.data_type().is_nested() && !field.data_type().is_binary() => Ok(field.name().clone()),
             Some(_) => Err(Error::invalid(format!("column `{name}` is not of a type to partition by"))),

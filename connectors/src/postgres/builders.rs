@@ -6,7 +6,7 @@ use std::time::Duration;
 use swiftwater_engine::time::format_duration;
 use swiftwater_engine::{Delivery, Result, Sink};
 
-use super::settings::Settings;
+use super::settings::{Settings, environment};
 use super::sink::PostgresSink;
 use crate::{IntoSink, Options};
 
@@ -150,7 +150,6 @@ macro_rules! sink_options {
             }
 
             fn into_sink(self) -> Result<Arc<dyn Sink>> {
-                let environment = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
                 Ok(Arc::new(PostgresSink(Arc::new(Settings::read(&self.0, &environment)?))))
             }
         }

@@ -3,8 +3,10 @@
 //! - `server` reaches the database, with deadlines and retries. `databricks` tells it where and as whom.
 //! - `table` fits a stream to a table, creates a missing one, and spells the SQL.
 //! - `write` turns parcels of rows into statements, under either delivery.
+//! - `changes` goes the other way: it reads a database's changes from its log.
 
 mod builders;
+pub(crate) mod changes;
 mod databricks;
 mod server;
 mod settings;
@@ -13,6 +15,8 @@ mod table;
 mod write;
 
 pub use builders::{Lakebase, Postgres};
+pub use changes::PostgresChanges;
+pub(crate) use settings::duration_from;
 
 /// Looks up an environment variable. Tests pass their own.
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -47,13 +47,13 @@ impl Settings {
         let batch_size = reader.number::<NonZero<u32>>("batchsize").map_or(1000, |rows| rows.get() as usize);
         let batch_interval = reader.parsed("batchinterval", |text| duration_from(Duration::ZERO, text));
         let tasks_per_connection = reader.number("tasksPerConnection").map_or(1, NonZero::get);
-        let timeout = reader.parsed("timeout", |text| duration_from(Duration::from_millis(10), text));
+        let timeout = read_timeout(&mut reader);
         let retry_timeout = reader.duration("retryTimeout").unwrap_or(Duration::from_secs(300));
         reader.finish()?;
 
         let (location, table) = location.zip(table).ok_or_else(|| Error::internal("a mistake went unreported"))?;
         Ok(Self {
-            server: Arc::new(Server::new(location, timeout.unwrap_or(Duration::from_secs(30)), pooled)),
+            server: Arc::new(Server::new(location, timeout, pooled)),
             commit_table: commit_table.unwrap_or_else(|| table.sibling("swiftwater_commits")),
             table,
             upsert_key,
@@ -83,8 +83,7 @@ fn read_target(
         return (Address::read(reader, environment).map(Location::Fixed), read_dbtable(options, reader));
     } else if has("endpoint") {
         reader.refuse("table", "names a table in Unity Catalog; with `endpoint`, use `dbtable`");
-        let database = reader.text("database").unwrap_or_else(|| "databricks_postgres".to_owned());
-        (reader.parsed("endpoint", |text| Target::endpoint(text, database)), read_dbtable(options, reader))
+        (read_endpoint(reader), read_dbtable(options, reader))
     } else {
         for name in ["dbtable", "database"] {
             reader.refuse(name, "cannot go with `table`, which names the database and the table");
@@ -92,6 +91,20 @@ fn read_target(
         reader.parsed("table", parse_catalog_table).unzip()
     };
     (Database::read(reader, target, pooled, environment).map(|database| Location::Lakebase(Box::new(database))), table)
+}
+
+pub fn read_endpoint(reader: &mut OptionReader) -> Option<Target> {
+    let database = reader.text("database").unwrap_or_else(|| "databricks_postgres".to_owned());
+    reader.parsed("endpoint", |text| Target::endpoint(text, database))
+}
+
+pub fn read_timeout(reader: &mut OptionReader) -> Duration {
+    reader.parsed("timeout", |text| duration_from(Duration::from_millis(10), text)).unwrap_or(Duration::from_secs(30))
+}
+
+/// The process's own variables. An empty one counts as unset.
+pub fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn read_dbtable(options: &Options, reader: &mut OptionReader) -> Option<TableName> {
@@ -111,7 +124,7 @@ fn parse_catalog_table(text: &str) -> Result<(Target, TableName)> {
     }
 }
 
-fn duration_from(shortest: Duration, text: &str) -> Result<Duration> {
+pub fn duration_from(shortest: Duration, text: &str) -> Result<Duration> {
     let duration = parse_duration(text)?;
     if (shortest..=Duration::from_hours(24)).contains(&duration) {
         return Ok(duration);

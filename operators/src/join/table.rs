@@ -1,13 +1,15 @@
 //! Loads the table's side of a join, and keeps it fresh.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::compute::concat_batches;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::collect_partitioned;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use swiftwater_engine::{Error, FlowContext, Result};
 use tokio::sync::watch;
 
@@ -25,28 +27,39 @@ pub struct TableSide {
     /// The plan stands for one value, so a second row is an error.
     pub is_scalar: bool,
     pub refresh_interval: Option<Duration>,
+    /// From the tables that say when they change.
+    pub changes: Vec<watch::Receiver<()>>,
 }
 
 impl TableSide {
+    pub fn is_fixed(&self) -> bool {
+        self.refresh_interval.is_none() && self.changes.is_empty()
+    }
+
     /// Refreshing goes on until the last receiver is dropped.
     pub(super) async fn load_and_refresh(self: Arc<Self>, flow: &FlowContext) -> Result<watch::Receiver<Arc<Lookup>>> {
         let (sender, receiver) = watch::channel(self.load().await?);
-        if let Some(interval) = self.refresh_interval {
+        if !self.is_fixed() {
             let flow = flow.clone();
             tokio::spawn(async move {
                 tokio::select! {
                     () = sender.closed() => {}
-                    () = self.refresh(interval, &sender, &flow) => {}
+                    () = self.refresh(&sender, &flow) => {}
                 }
             });
         }
         Ok(receiver)
     }
 
-    async fn refresh(&self, interval: Duration, sender: &watch::Sender<Arc<Lookup>>, flow: &FlowContext) {
-        let mut _trouble = None;
+    async fn refresh(&self, sender: &watch::Sender<Arc<Lookup>>, flow: &FlowContext) {
+        let (mut changes, mut _trouble) = (self.changes.clone(), None);
         loop {
-            tokio::time::sleep(interval).await;
+            let mut signals: FuturesUnordered<_> = changes.iter_mut().map(watch::Receiver::changed).collect();
+            tokio::select! {
+                () = tokio::time::sleep(self.refresh_interval.unwrap_or(Duration::MAX)) => {}
+                Some(Ok(())) = signals.next() => {}
+            }
+            let started = Instant::now();
             _trouble =
                 match self.load().await {
                     Ok(lookup) => {
@@ -58,6 +71,10 @@ impl TableSide {
                         error.message()
                     ))),
                 };
+            if !self.changes.is_empty() {
+                // A table that never rests gets no more than half of a core.
+                tokio::time::sleep(started.elapsed()).await;
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod demo;
+mod feed;
 mod init;
 mod preview;
 mod progress;
@@ -16,6 +17,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 use demo::DemoFlags;
+use feed::FeedCommand;
 use init::InitFlags;
 use preview::PreviewFlags;
 use run::RunFlags;
@@ -81,6 +83,9 @@ enum Command {
         #[command(flatten)]
         flags: StateFlags,
     },
+    /// Keep the history of a Postgres schema's tables in Delta
+    #[command(subcommand)]
+    Feed(FeedCommand),
 }
 
 /// The whole of the `swiftwater` program.
@@ -111,6 +116,7 @@ impl Command {
                 let flow = flags.choose_flow(&pipeline)?;
                 flags.show(pipeline.preview(&flow, flags.options()).await.map_err(|error| file.explain_failure(error))?)
             }
+            Self::Feed(command) => command.execute().await,
             Self::Check { file } => {
                 let (file, pipeline) = PipelineFile::load(&file).await?;
                 print(pipeline.check().await.map_err(|error| file.point_at(error))?)

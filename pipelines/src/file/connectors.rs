@@ -5,7 +5,7 @@ use swiftwater_connectors::delta::Delta;
 use swiftwater_connectors::files::{Csv, Json, Parquet};
 use swiftwater_connectors::kafka::Kafka;
 use swiftwater_connectors::local::{Console, Rate};
-use swiftwater_connectors::postgres::Postgres;
+use swiftwater_connectors::postgres::{Postgres, PostgresChanges};
 use swiftwater_connectors::{IntoSink, IntoSource, IntoTable, Options, suggest};
 use swiftwater_engine::{Error, Result};
 
@@ -18,11 +18,13 @@ const CONNECTORS: &[(&str, Role, Add)] = &[
     ("csv", Role::Source, source::<Csv>),
     ("json", Role::Source, source::<Json>),
     ("parquet", Role::Source, source::<Parquet>),
+    ("postgresql_changes", Role::Source, source::<PostgresChanges>),
     ("csv", Role::Table, table::<Csv>),
     ("json", Role::Table, table::<Json>),
     ("parquet", Role::Table, table::<Parquet>),
     ("kafka", Role::Table, table::<Kafka>),
     ("delta", Role::Table, table::<Delta>),
+    ("postgresql_changes", Role::Table, table::<PostgresChanges>),
     ("kafka", Role::Sink, sink::<Kafka>),
     ("postgresql", Role::Sink, sink::<Postgres>),
     ("console", Role::Sink, sink::<Console>),

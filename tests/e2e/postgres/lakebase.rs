@@ -112,3 +112,29 @@ async fn credentials_are_renewed_before_they_expire_and_again_when_they_are_refu
         assert_eq!(workspace.server.log().contains("password authentication failed"), logins_refused);
     }
 }
+
+#[tokio::test]
+async fn the_feed_finds_the_endpoint_and_replicates_as_a_password_role() -> Result<()> {
+    let (workspace, lake) = (Workspace::start().await, Folder::new("lake"));
+    let database = &workspace.job.database;
+    let setup = "CREATE ROLE reader LOGIN REPLICATION PASSWORD 'dummy-reader'; GRANT SELECT ON t TO reader;
+                 ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1, 1)";
+    database.execute(setup).await;
+    let feed = Feed::endpoint("shop.production")
+        .database(database.name())
+        .option("databricks.host", workspace.api.uri())
+        .option("databricks.token", TOKEN)
+        .option("databricks.auth_type", "pat")
+        .option("databricks.config_file", lake.path().join("none").display())
+        .option("port", workspace.server.port())
+        .option("sslrootcert", workspace.server.ca_file().display())
+        .flush_interval(Duration::from_millis(50))
+        .schema("public")
+        .to(lake.path());
+    assert!(feed.start().await.is_err_and(|error| error.message().contains("only to a role with a password")));
+    let running = feed.replication_login("reader", "dummy-reader").start().await?;
+    running.process_all_available().await?;
+    assert_eq!(database.rows("SELECT usename FROM pg_stat_replication WHERE state <> 'startup'").await, ["reader"]);
+    assert!(lake.path().join("lb_t_history/_delta_log").exists());
+    running.stop().await
+}

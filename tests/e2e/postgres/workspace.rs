@@ -35,7 +35,8 @@ pub struct State {
 
 impl Workspace {
     pub async fn start() -> Self {
-        let server = PostgresServer::builder().tls_for(&["localhost"]).password("dummy-owner").start().await;
+        let server = PostgresServer::builder().setting("wal_level", "logical").tls_for(&["localhost"]);
+        let server = server.password("dummy-owner").start().await;
         let (api, job) = (MockServer::builder().start().await, Job::on(server.database().await, NUMBERS));
         let setup = format!(
             r#"CREATE ROLE "{PERSON}" LOGIN SUPERUSER; CREATE ROLE "{CLIENT_ID}" LOGIN SUPERUSER;

@@ -1,11 +1,13 @@
 //! A new cluster in a temporary folder.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use tokio_postgres::{Client, Config, NoTls};
 
 use super::database::{Database, open};
-use super::programs::program;
+use super::programs::{fetched, program};
+use crate::wait::blocking;
 use crate::{Certificates, Folder, Process, Signal, free_port, unique};
 
 /// The superuser, which is the only role until a test creates more.
@@ -17,6 +19,7 @@ pub struct PostgresBuilder {
     settings: Vec<String>,
     certificates: Option<Certificates>,
     password: Option<String>,
+    major: Option<u32>,
 }
 
 impl PostgresBuilder {
@@ -41,10 +44,16 @@ impl PostgresBuilder {
         Self { password: Some(password.into()), ..self }
     }
 
+    /// Runs this major version from conda-forge, and not the one that is installed.
+    pub fn version(self, major: u32) -> Self {
+        Self { major: Some(major), ..self }
+    }
+
     pub async fn start(mut self) -> PostgresServer {
+        let programs = blocking(move || self.major.map(fetched)).await;
         let (folder, port) = (Folder::unprivileged("pg"), free_port());
         let data = folder.path().join("data");
-        let mut initdb = program("initdb");
+        let mut initdb = program("initdb", programs.as_deref());
         initdb.args(["--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust", "--username", USER]).arg(&data);
         Process::run(&mut initdb).await;
 
@@ -67,7 +76,7 @@ impl PostgresBuilder {
             .setting("listen_addresses", "127.0.0.1")
             .setting("port", port);
 
-        let mut server = PostgresServer { process: None, port, settings, password, folder };
+        let mut server = PostgresServer { process: None, port, settings, password, programs, folder };
         server.restart().await;
         if let Some(password) = &server.password {
             let statement = format!("ALTER ROLE {USER} PASSWORD '{}'", password.replace('\'', "''"));
@@ -85,6 +94,7 @@ pub struct PostgresServer {
     port: u16,
     settings: Vec<String>,
     password: Option<String>,
+    programs: Option<PathBuf>,
     folder: Folder,
 }
 
@@ -108,7 +118,7 @@ impl PostgresServer {
         if let Some(mut process) = self.process.take() {
             process.stop(Signal::SIGINT).await;
         }
-        let mut process = Process::spawn_ended_by(program("postgres").args(&self.settings), Signal::SIGQUIT);
+        let mut process = Process::spawn_ended_by(self.program("postgres").args(&self.settings), Signal::SIGQUIT);
         let socket = self.socket("postgres");
         process.wait_until("PostgreSQL to start", async move |_| socket.connect(NoTls).await.is_ok()).await;
         self.process = Some(process);
@@ -129,6 +139,11 @@ impl PostgresServer {
     /// A superuser's connection to the `postgres` database.
     pub async fn client(&self) -> Client {
         open(&self.socket("postgres")).await
+    }
+
+    /// One of the programs that come with this server, such as `psql`.
+    pub fn program(&self, name: &str) -> Command {
+        program(name, self.programs.as_deref())
     }
 
     pub fn port(&self) -> u16 {

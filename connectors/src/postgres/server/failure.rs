@@ -5,7 +5,6 @@ use std::time::Duration;
 use std::{io, iter};
 
 use swiftwater_engine::Error;
-use tokio_postgres::error::DbError;
 
 pub type Attempt<T> = Result<T, Failure>;
 
@@ -66,6 +65,15 @@ impl Failure {
         Self::transient(format!("the server did not answer within {after:?}"))
     }
 
+    /// For an error that the server sent.
+    pub fn answered(sqlstate: &str, message: &str, detail: Option<&str>) -> Self {
+        let text = spell(sqlstate, message, detail);
+        match Remedy::of(sqlstate) {
+            remedy @ (Remedy::Retry | Remedy::RetryBriefly) => Self { remedy, error: Error::unavailable(text) },
+            remedy => Self { remedy, error: Error::external(text) },
+        }
+    }
+
     /// For a failure that the other side did not explain. A certificate that is wrong now will be wrong later.
     pub fn of_transport(error: &(dyn StdError + 'static), transient: bool) -> Self {
         if is_tls_refusal(error) {
@@ -91,23 +99,18 @@ impl From<tokio_postgres::Error> for Failure {
             let broken = error.is_closed() || causes(&error).any(|cause| cause.is::<io::Error>());
             return Self::of_transport(&error, broken);
         };
-        match Remedy::of(answer.code().code()) {
-            remedy @ (Remedy::Retry | Remedy::RetryBriefly) => {
-                Self { remedy, error: Error::unavailable(spell(answer)) }
-            }
-            remedy => Self { remedy, error: Error::external(spell(answer)) },
-        }
+        Self::answered(answer.code().code(), answer.message(), answer.detail())
     }
 }
 
 /// The server quotes values in full, however long they are.
-fn spell(answer: &DbError) -> String {
+fn spell(sqlstate: &str, message: &str, detail: Option<&str>) -> String {
     let shorten = |text: &str| match text.char_indices().nth(300) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.replace('\n', " "),
     };
-    let mut text = format!("{} (SQLSTATE {})", shorten(answer.message()), answer.code().code());
-    text.extend(answer.detail().map(|detail| format!(": {}", shorten(detail))));
+    let mut text = format!("{} (SQLSTATE {sqlstate})", shorten(message));
+    text.extend(detail.map(|detail| format!(": {}", shorten(detail))));
     text
 }
 

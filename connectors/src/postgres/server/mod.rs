@@ -16,6 +16,7 @@ pub use failure::{Attempt, Failure, Remedy};
 pub use session::Session;
 pub use statement::{Outcome, Statement, StatementCall};
 pub use tls::{Tls, TlsOptions};
+use tokio_postgres::Config;
 
 use super::databricks::Database;
 
@@ -45,18 +46,31 @@ impl Server {
         }
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    pub fn is_lakebase(&self) -> bool {
+        matches!(self.location, Location::Lakebase(_))
+    }
+
+    /// Where and as whom a new connection logs in.
+    pub async fn login(&self) -> Attempt<(Config, &Tls)> {
+        match &self.location {
+            Location::Fixed(address) => Ok((address.config.clone(), &address.tls)),
+            Location::Lakebase(database) => Ok((database.login(self.timeout).await?, &database.tls)),
+        }
+    }
+
     async fn connect(&self) -> Attempt<Connection> {
         let pooled = self.pooled.load(Ordering::Relaxed);
-        match &self.location {
-            Location::Fixed(address) => Connection::open(&address.config, &address.tls, self.timeout, pooled).await,
-            Location::Lakebase(database) => {
-                let config = database.login(self.timeout).await?;
-                let opened = Connection::open(&config, &database.tls, self.timeout, pooled).await;
-                if opened.as_ref().is_err_and(|failure| failure.remedy == Remedy::NewCredential) {
-                    database.forget_credential().await;
-                }
-                opened
-            }
+        let (config, tls) = self.login().await?;
+        let opened = Connection::open(&config, tls, self.timeout, pooled).await;
+        if let Location::Lakebase(database) = &self.location
+            && opened.as_ref().is_err_and(|failure| failure.remedy == Remedy::NewCredential)
+        {
+            database.forget_credential().await;
         }
+        opened
     }
 }

@@ -1,7 +1,6 @@
 //! A join between a stream and tables, which is also what `IN`, `EXISTS` and scalar subqueries become.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use datafusion::common::{DFSchema, JoinType, NullEquality};
 use datafusion::logical_expr::utils::conjunction;
@@ -24,7 +23,7 @@ pub fn lower(lowering: &mut Lowering, node: &Join) -> Result<Stream> {
     let table = table_side(lowering, &sides)?;
 
     let tests = stream.habit_of(sides.keys.iter().map(|(key, _)| key).chain(&sides.condition), input);
-    let steady = tests.steady && table.refresh_interval.is_none();
+    let steady = tests.steady && table.is_fixed();
     let unwanted = match kind {
         // A group that never matches has nothing to delete, and no table columns to say what.
         JoinKind::Inner if steady => Unwanted::Drop,
@@ -52,7 +51,7 @@ pub fn lower(lowering: &mut Lowering, node: &Join) -> Result<Stream> {
     if fans_out {
         stream = stream.fan_out();
     }
-    let (description, schema) = (sides.describe(kind, table.refresh_interval), rules.schema.clone());
+    let (description, schema) = (sides.describe(kind, &table), rules.schema.clone());
     Ok(stream.then(BroadcastJoin { description, table: Arc::new(table), rules }).reshape(schema, &derivations))
 }
 
@@ -115,7 +114,7 @@ impl<'a> Sides<'a> {
         self.table.schema().iter().any(|(alias, _)| alias.is_some_and(|alias| alias.table().starts_with("__scalar_sq")))
     }
 
-    fn describe(&self, kind: JoinKind, refresh_interval: Option<Duration>) -> String {
+    fn describe(&self, kind: JoinKind, table: &TableSide) -> String {
         let mut text = match kind {
             JoinKind::Inner => "join",
             JoinKind::Outer => "left join",
@@ -131,7 +130,8 @@ impl<'a> Sides<'a> {
                 .zip(0..)
                 .map(|(test, nth)| format!(" {} {}", if nth == 0 { "on" } else { "and" }, spell(&test))),
         );
-        text.extend(refresh_interval.map(|interval| format!(", reloaded every {}", format_duration(interval))));
+        text.extend(table.refresh_interval.map(|interval| format!(", reloaded every {}", format_duration(interval))));
+        text.extend(table.changes.first().map(|_| ", kept fresh by its changes"));
         text
     }
 }
@@ -139,16 +139,18 @@ impl<'a> Sides<'a> {
 fn table_side(lowering: &mut Lowering, sides: &Sides) -> Result<TableSide> {
     let schema = sides.table.schema();
     let refreshing = Input::all_in(sides.table).into_iter().filter_map(|input| match input.rows {
-        Rows::Table(table) => Some((table.refresh_interval()?, input.name)),
-        Rows::Stream(_) => None,
+        Rows::Table(table) if table.refresh_interval().is_some() || table.changes().is_some() => {
+            Some((table, input.name))
+        }
+        _ => None,
     });
-    let soonest = refreshing.min();
+    let refreshing: Vec<_> = refreshing.collect();
     let mut exprs = Vec::new();
     for_each_node(sides.table, &mut |node| exprs.extend(node.expressions()));
     exprs.iter().for_each(|expr| lowering.replay.note_functions(expr));
     let reads_clock =
         |expr: &Expr| any_part(expr, |part| matches!(part, Expr::ScalarFunction(call) if is_clock(&call.func)));
-    match &soonest {
+    match refreshing.first() {
         Some((_, name)) => lowering.replay.doubt(format!("table `{name}` is reloaded while the flow runs")),
         None if exprs.iter().any(reads_clock) => {
             return Err(Error::invalid(
@@ -167,7 +169,8 @@ fn table_side(lowering: &mut Lowering, sides: &Sides) -> Result<TableSide> {
         keys: sides.keys.iter().map(|(_, key)| lowering.compile(key, schema)).collect::<Result<_>>()?,
         nulls_match: sides.node.null_equality == NullEquality::NullEqualsNull,
         is_scalar: sides.is_scalar_subquery() && sides.keys.is_empty() && sides.condition.is_none(),
-        refresh_interval: soonest.map(|(interval, _)| interval),
+        refresh_interval: refreshing.iter().filter_map(|(table, _)| table.refresh_interval()).min(),
+        changes: refreshing.iter().filter_map(|(table, _)| table.changes()).collect(),
     })
 }
 
