@@ -3,6 +3,7 @@
 //! A batch query asks an accumulator for its answer once, at the end, so `state` and `evaluate` are allowed to empty
 //! it. Here it has to go on living after both. It is saved as the arrays of its `state`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt32Array};
@@ -25,8 +26,8 @@ use crate::stateless::conform;
 pub struct Recipe {
     function: Arc<AggregateFunctionExpr>,
     pub state_types: Vec<DataType>,
-    /// True of all of DataFusion's own.
-    survives_evaluation: bool,
+    /// DataFusion's own survive evaluation, and no row's value makes them fail.
+    pub is_built_in: bool,
     /// The function expects its rows sorted, but merges sorted states in any order.
     merges_each_row: bool,
     /// The function may keep what it is given, and a slice would keep its whole batch alive.
@@ -38,7 +39,7 @@ impl Recipe {
         let state_types: Vec<_> = function.state_fields()?.iter().map(|field| field.data_type().clone()).collect();
         let needs_order = !function.order_bys().is_empty() && function.order_sensitivity().hard_requires();
         let recipe = Self {
-            survives_evaluation: is_built_in,
+            is_built_in,
             merges_each_row: needs_order && !function.fun().supports_within_group_clause(),
             keeps_rows: state_types.iter().any(DataType::is_nested),
             function,
@@ -81,7 +82,7 @@ impl Recipe {
     }
 
     fn result(&self, accumulator: &mut Box<dyn Accumulator>) -> DataFusionResult<ScalarValue> {
-        if self.survives_evaluation {
+        if self.is_built_in {
             return accumulator.evaluate();
         }
         self.rebuild(&self.state(accumulator)?)?.evaluate()
@@ -148,6 +149,8 @@ impl Fold for Arc<Recipe> {
 pub struct Accumulated {
     recipe: Arc<Recipe>,
     accumulators: SlotVec<Box<dyn Accumulator>>,
+    /// Copies from before the present update, unless the function is built in.
+    spares: HashMap<Slot, Box<dyn Accumulator>>,
     /// As of the last save, since measuring an accumulator can visit all that it holds.
     sizes: SlotVec<usize>,
     total_size: usize,
@@ -155,7 +158,22 @@ pub struct Accumulated {
 
 impl Accumulated {
     pub fn new(recipe: Arc<Recipe>) -> Self {
-        Self { recipe, accumulators: SlotVec::default(), sizes: SlotVec::default(), total_size: 0 }
+        Self {
+            recipe,
+            accumulators: SlotVec::default(),
+            spares: HashMap::new(),
+            sizes: SlotVec::default(),
+            total_size: 0,
+        }
+    }
+
+    /// An accumulator cannot go back, so it is copied before it is changed.
+    fn keep_spare(&mut self, slot: Slot) -> DataFusionResult<()> {
+        if !self.recipe.is_built_in && !self.spares.contains_key(&slot) {
+            let spare = self.recipe.rebuild(&self.recipe.state(&mut self.accumulators[slot])?)?;
+            self.spares.insert(slot, spare);
+        }
+        Ok(())
     }
 
     fn measure(&mut self, slot: Slot) {
@@ -166,8 +184,10 @@ impl Accumulated {
 
 impl Column for Accumulated {
     fn update(&mut self, rows: Rows) -> Result<ArrayRef> {
+        self.spares.clear();
         let results = rows.slots.iter().enumerate().map(|(row, &slot)| {
             if rows.is_selected(row) {
+                self.keep_spare(slot)?;
                 self.recipe.add(&mut *self.accumulators[slot], rows.arguments, row)?;
             }
             if rows.wants_results { self.recipe.result(&mut self.accumulators[slot]) } else { Ok(ScalarValue::Null) }
@@ -175,8 +195,10 @@ impl Column for Accumulated {
         results.collect::<DataFusionResult<Vec<_>>>().and_then(ScalarValue::iter_to_array).map_err(from_datafusion)
     }
 
-    /// An accumulator cannot go back, so it is updated only once every other column has taken the rows.
-    fn undo(&mut self) {}
+    /// A built-in function needs none, since it is updated only once every other column has taken the rows.
+    fn undo(&mut self) {
+        self.spares.drain().for_each(|(slot, spare)| self.accumulators[slot] = spare);
+    }
 
     fn merge(&mut self, into: Slot, from: Slot) -> Result<()> {
         let state = self.recipe.state(&mut self.accumulators[from]).map_err(from_datafusion)?;

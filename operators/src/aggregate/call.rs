@@ -94,7 +94,7 @@ impl AggregateCall {
     }
 
     pub(super) fn can_undo(&self) -> bool {
-        self.recipe.is_none() || self.range.is_some()
+        self.recipe.as_ref().is_none_or(|recipe| !recipe.is_built_in) || self.range.is_some()
     }
 
     pub(super) fn new_column(&self) -> Box<dyn Column> {

@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::array::{AsArray, Int64Array, ListArray, StringViewArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, Schema};
-use datafusion::common::ScalarValue;
+use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::functions_aggregate::{array_agg::array_agg_udaf, count::count_udaf, sum::sum_udaf};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
@@ -36,8 +36,12 @@ impl Group {
     }
 
     fn add(&mut self, values: &[i64]) -> ArrayRef {
+        self.try_add(values).unwrap()
+    }
+
+    fn try_add(&mut self, values: &[i64]) -> Result<ArrayRef> {
         let rows = RecordBatch::try_new(input(), vec![Arc::new(Int64Array::from(values.to_vec()))]).unwrap();
-        self.call.update(&mut *self.column, Rows::of(&vec![0; values.len()]), &rows).unwrap()
+        self.call.update(&mut *self.column, Rows::of(&vec![0; values.len()]), &rows)
     }
 
     fn save(&mut self) -> Vec<u8> {
@@ -77,14 +81,14 @@ fn a_saved_array_reads_back_whole_or_not_at_all() {
     }
 }
 
-/// A sum that forgets everything whenever it is asked.
+/// A sum that forgets everything whenever it is asked, and fails once it has gone below zero.
 #[derive(Debug, Default)]
 struct Forgetful(i64);
 
 impl Accumulator for Forgetful {
     fn update_batch(&mut self, values: &[ArrayRef]) -> DataFusionResult<()> {
         self.0 += values[0].as_primitive::<Int64Type>().values().iter().sum::<i64>();
-        Ok(())
+        if self.0 < 0 { exec_err!("overdrawn") } else { Ok(()) }
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> DataFusionResult<()> {
@@ -104,14 +108,25 @@ impl Accumulator for Forgetful {
     }
 }
 
-#[test]
-fn an_accumulator_that_empties_itself_still_adds_up() {
+fn forgetful() -> Group {
     let (result, state) = (Arc::new(DataType::Int64), Arc::new(vec![DataType::Int64]));
     let make = Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| Ok(Box::<Forgetful>::default() as _));
-    let mut group = Group::new(
-        Arc::new(create_udaf("forgetful", vec![DataType::Int64], result, Volatility::Immutable, make, state)),
-        false,
-    );
+    let function = create_udaf("forgetful", vec![DataType::Int64], result, Volatility::Immutable, make, state);
+    Group::new(Arc::new(function), false)
+}
+
+#[test]
+fn an_accumulator_that_fails_halfway_is_taken_back() {
+    let mut group = forgetful();
+    group.add(&[5]);
+    assert!(group.call.can_undo() && group.try_add(&[1, -9]).unwrap_err().message().contains("overdrawn"));
+    group.column.undo();
+    assert_eq!(group.add(&[-2]).as_primitive::<Int64Type>().values(), &[3]);
+}
+
+#[test]
+fn an_accumulator_that_empties_itself_still_adds_up() {
+    let mut group = forgetful();
     assert_eq!(group.add(&[1, 2]).as_primitive::<Int64Type>().values(), &[1, 3]);
     group.save();
     assert_eq!(group.add(&[4]).as_primitive::<Int64Type>().values(), &[7]);
