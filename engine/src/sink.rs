@@ -97,7 +97,7 @@ pub enum Delivery {
 }
 
 /// Committed in a transaction together with an epoch's rows, so that recovery can tell whether they were stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub flow_id: Uuid,
     /// Tells apart two copies of one checkpoint, which count generations and epochs alike.

@@ -5,7 +5,11 @@ use crate::{Marker, Positions};
 
 /// The end of an epoch. It follows the epoch's last rows down every lane and gathers the parts of the checkpoint.
 #[derive(Clone)]
-pub struct Barrier(mpsc::UnboundedSender<Part>);
+pub struct Barrier {
+    /// What an exactly-once sink will commit with the epoch's rows.
+    pub marker: Marker,
+    parts: mpsc::UnboundedSender<Part>,
+}
 
 pub enum Part {
     Positions {
@@ -32,13 +36,13 @@ pub struct CommitOrder {
 }
 
 impl Barrier {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Part>) {
+    pub fn new(marker: Marker) -> (Self, mpsc::UnboundedReceiver<Part>) {
         let (sender, parts) = mpsc::unbounded_channel();
-        (Self(sender), parts)
+        (Self { marker, parts: sender }, parts)
     }
 
     pub fn hand_in(&self, part: Part) {
         // Nobody listens once the flow has failed.
-        self.0.send(part).ok();
+        self.parts.send(part).ok();
     }
 }

@@ -168,7 +168,7 @@ mod tests {
     fn rows_behind_a_barrier_wait_until_it_has_come_down_every_lane() {
         let mut inbox = Inbox::default();
         let (quick, slow) = (inbox.add_lane(), inbox.add_lane());
-        let (barrier, _parts) = Barrier::new();
+        let (barrier, _parts) = Barrier::new(crate::Marker::default());
         [rows(1), Message::Barrier(barrier.clone()), rows(3)].into_iter().for_each(|message| quick.send(message));
         assert_eq!(drain(&mut inbox), [1]);
         [rows(2), Message::Barrier(barrier)].into_iter().for_each(|message| slow.send(message));

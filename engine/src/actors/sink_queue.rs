@@ -13,6 +13,7 @@ use super::barrier::CommitOrder;
 use super::lane::{Inbox, Message};
 use super::ledger::{Commit, Ledger, Parcel};
 use super::worker::TURN;
+use crate::Marker;
 
 pub enum Work {
     Rows(Parcel),
@@ -26,7 +27,7 @@ pub struct SinkQueue {
     inbox: Inbox,
     ledger: Arc<Ledger>,
     /// Under exactly-once, the next epoch's rows stay in their lanes until this arrives.
-    awaited_commit: Option<Fuse<oneshot::Receiver<CommitOrder>>>,
+    awaited_commit: Option<(Marker, Fuse<oneshot::Receiver<CommitOrder>>)>,
     last_yield: Instant,
 }
 
@@ -52,8 +53,13 @@ impl SinkQueue {
         }
     }
 
+    /// After a [`Work::Flush`], the marker of the commit to come. A writer may put it into its transaction meanwhile.
+    pub fn coming_marker(&self) -> Option<Marker> {
+        self.awaited_commit.as_ref().map(|(marker, _)| *marker)
+    }
+
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Work> {
-        if let Some(awaited) = &mut self.awaited_commit {
+        if let Some((_, awaited)) = &mut self.awaited_commit {
             // A failed checkpoint sends no commit, and the rows stay held until the flow ends.
             let Ok(order) = ready!(awaited.poll_unpin(cx)) else { return Poll::Pending };
             self.awaited_commit = None;
@@ -66,7 +72,8 @@ impl SinkQueue {
             Message::Rows(batch) => Work::Rows(self.ledger.issue(batch)),
             Message::Watermark(_) => unreachable!("lanes to a sink carry no watermarks"),
             Message::Barrier(barrier) => {
-                self.awaited_commit = self.ledger.end_epoch(barrier).map(FutureExt::fuse);
+                let marker = barrier.marker;
+                self.awaited_commit = self.ledger.end_epoch(barrier).map(|order| (marker, order.fuse()));
                 Work::Flush
             }
         })

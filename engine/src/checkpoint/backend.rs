@@ -19,9 +19,12 @@ pub trait Backend: Send + Sync {
     /// `None` if there is no such file.
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
 
-    /// The file appears whole or not at all, and is durable on return. False if the name is taken, which it may be by
-    /// an earlier try of this very call.
-    fn create(&self, name: &str, contents: Contents) -> Result<bool>;
+    /// Writes a file that nothing names yet. Until a `create` has come `after` it, a crash may leave any part of it.
+    fn draft(&self, name: &str, contents: Contents) -> Result<()>;
+
+    /// The file appears whole or not at all, only `after` those drafts are durable, and is itself durable on return.
+    /// False if the name is taken, which it may be by an earlier try of this very call.
+    fn create(&self, name: &str, contents: Contents, after: &[&str]) -> Result<bool>;
 
     /// Files that are already gone are no error.
     fn remove(&self, names: &[String]) -> Result<()>;

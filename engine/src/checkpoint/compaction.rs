@@ -2,6 +2,8 @@
 
 use std::thread::JoinHandle;
 
+use fail::fail_point;
+
 use super::files::{Files, new_state_name};
 use super::manifest::{Checkpoint, StateFile};
 use crate::{Error, Result};
@@ -23,7 +25,11 @@ impl Compaction {
         let first = first_to_merge(&saved.files)?;
         let (files, inputs, output) = (files.clone(), saved.files[first..].to_vec(), new_state_name());
         let name = output.clone();
-        let job = std::thread::spawn(move || files.write_state(name, &files.read_state(&inputs, first > 0)?));
+        let job = std::thread::spawn(move || {
+            let merged = files.read_state(&inputs, first > 0)?;
+            fail_point!("compaction.merged");
+            files.write_state(name, &merged)
+        });
         Some(Self { operator: operator.clone(), inputs: first..saved.files.len(), output, job })
     }
 
@@ -39,6 +45,7 @@ impl Compaction {
     /// Waits for the merged file and puts it in place of its inputs. Files are only ever added behind those.
     pub fn apply(self, checkpoint: &mut Checkpoint) -> Result<()> {
         let merged = self.job.join().map_err(Error::from_panic)??;
+        fail_point!("compaction.written");
         if let Some(saved) = checkpoint.operators.get_mut(&self.operator) {
             saved.files.splice(self.inputs, [merged]);
         }

@@ -28,6 +28,10 @@ impl Listing {
         self.0.iter().filter_map(|name| number_of(name)).max().unwrap_or(0)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+
     /// Takes out every file that is not one of `needed`, nor on its way to being one.
     pub fn take_all_but(&mut self, needed: &BTreeSet<&str>) -> Vec<String> {
         self.0.extract_if(.., |name| !needed.contains(finished_name(name))).collect()
@@ -67,14 +71,14 @@ impl Files {
         Ok((listing, damage.map_or(Ok(None), Err)))
     }
 
-    /// False if the number is another's.
-    pub fn write_manifest(&self, number: u64, manifest: &Manifest) -> Result<bool> {
-        self.create(&manifest_name(number), &|out| manifest.write_file(out))
+    /// Makes `drafts` durable, and then the manifest. False if the number is another's.
+    pub fn write_manifest(&self, number: u64, manifest: &Manifest, drafts: &[&str]) -> Result<bool> {
+        self.create(&manifest_name(number), &|out| manifest.write_file(out), drafts)
     }
 
     /// Writes a manifest that is already there once more, to see whether the store lets that happen.
     pub fn can_overwrite(&self, number: u64, manifest: &Manifest) -> Result<bool> {
-        self.0.create(&manifest_name(number), &|out| manifest.write_file(out))
+        self.0.create(&manifest_name(number), &|out| manifest.write_file(out), &[])
     }
 
     pub fn read_delta(&self, file: &StateFile) -> Result<Delta> {
@@ -86,8 +90,15 @@ impl Files {
         Ok(Delta::merge(&deltas.collect::<Result<Vec<_>>>()?, keep_removals))
     }
 
+    /// It becomes durable with the first manifest that names it.
+    pub fn draft_state(&self, delta: &Delta) -> Result<StateFile> {
+        let name = new_state_name();
+        self.0.draft(&name, &|out| delta.write_file(out))?;
+        Ok(StateFile { name, bytes: delta.file_size() })
+    }
+
     pub fn write_state(&self, name: String, delta: &Delta) -> Result<StateFile> {
-        if !self.create(&name, &|out| delta.write_file(out))? {
+        if !self.create(&name, &|out| delta.write_file(out), &[])? {
             return Err(self.damaged(&name, Error::checkpoint("it does not hold what was just written")));
         }
         Ok(StateFile { name, bytes: delta.file_size() })
@@ -103,8 +114,8 @@ impl Files {
     }
 
     /// A write whose answer was lost is tried again, and then finds its own file. That is a success.
-    fn create(&self, name: &str, contents: Contents) -> Result<bool> {
-        if self.0.create(name, contents)? {
+    fn create(&self, name: &str, contents: Contents, after: &[&str]) -> Result<bool> {
+        if self.0.create(name, contents, after)? {
             return Ok(true);
         }
         let clash = || Error::unavailable(format!("two writes of {} got in each other's way", self.0.path_of(name)));

@@ -1,9 +1,12 @@
 //! Checkpoint files in a local folder. They survive a power cut once a call has returned.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
+
+use fail::fail_point;
 
 use super::backend::{Backend, Contents};
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +29,7 @@ impl Folder {
         for _ in 0..LOCK_ATTEMPTS {
             match lock.try_lock() {
                 Ok(()) => return Ok((folder, lock)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_RETRY),
+                Err(TryLockError::WouldBlock) => thread::sleep(LOCK_RETRY),
                 Err(TryLockError::Error(error)) => return Err(folder.failed("lock", "lock")(error)),
             }
         }
@@ -65,12 +68,19 @@ impl Backend for Folder {
         unless(io::ErrorKind::NotFound, fs::read(self.0.join(name))).map_err(self.failed("read", name))
     }
 
-    fn create(&self, name: &str, contents: Contents) -> Result<bool> {
+    fn draft(&self, name: &str, contents: Contents) -> Result<()> {
+        let path = self.0.join(name);
+        // Gives a full disk its space back.
+        write(&path, contents).inspect_err(|_| _ = fs::remove_file(&path)).map_err(self.failed("write", name))
+    }
+
+    fn create(&self, name: &str, contents: Contents, after: &[&str]) -> Result<bool> {
         let partial = self.0.join(format!("{name}{PARTIAL}"));
         let link = || {
-            let mut file = BufWriter::new(File::create(&partial)?);
-            contents(&mut file)?;
-            file.into_inner()?.sync_all()?;
+            write(&partial, contents)?;
+            let their_names = (!after.is_empty()).then(|| self.0.clone());
+            sync_together(&partial, after.iter().map(|draft| self.0.join(draft)).chain(their_names))?;
+            fail_point!("folder.files_synced");
             unless(io::ErrorKind::AlreadyExists, fs::hard_link(&partial, self.0.join(name)))
         };
         // Also after a failure, to give a full disk its space back.
@@ -78,7 +88,8 @@ impl Backend for Folder {
         let create = || {
             let is_new = linked?.is_some();
             removed?;
-            File::open(&self.0)?.sync_all().map(|()| is_new)
+            fail_point!("folder.file_linked");
+            sync(&self.0).map(|()| is_new)
         };
         create().map_err(self.failed("write", name))
     }
@@ -91,6 +102,27 @@ impl Backend for Folder {
     }
 }
 
+fn write(path: &Path, contents: Contents) -> io::Result<()> {
+    let mut file = BufWriter::new(File::create(path)?);
+    contents(&mut file)?;
+    fail_point!("folder.file_begun");
+    file.flush()
+}
+
+fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// A disk serves many syncs in the time of one.
+fn sync_together(first: &Path, others: impl Iterator<Item = PathBuf>) -> io::Result<()> {
+    thread::scope(|scope| {
+        let start = |path: PathBuf| thread::Builder::new().spawn_scoped(scope, move || sync(&path));
+        let others = others.map(start).collect::<io::Result<Vec<_>>>()?;
+        sync(first)?;
+        others.into_iter().try_for_each(|other| other.join().expect("a sync does not panic"))
+    })
+}
+
 /// Turns one kind of error into `None`.
 fn unless<T>(kind: io::ErrorKind, outcome: io::Result<T>) -> io::Result<Option<T>> {
     outcome.map(Some).or_else(|error| if error.kind() == kind { Ok(None) } else { Err(error) })
@@ -100,5 +132,5 @@ fn create_folder(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
     fs::create_dir_all(&path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
+    path.ancestors().skip(1).take(missing).try_for_each(sync)
 }

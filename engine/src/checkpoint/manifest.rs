@@ -97,8 +97,11 @@ impl Manifest {
         serde_json::from_str(envelope.body.get()).map_err(Error::checkpoint)
     }
 
+    pub(super) fn checkpoints(&self) -> impl Iterator<Item = &Checkpoint> {
+        std::iter::once(&self.committed).chain(&self.pending)
+    }
+
     pub(super) fn state_files(&self) -> impl Iterator<Item = &StateFile> {
-        let checkpoints = std::iter::once(&self.committed).chain(&self.pending);
-        checkpoints.flat_map(|checkpoint| checkpoint.operators.values()).flat_map(|operator| &operator.files)
+        self.checkpoints().flat_map(|checkpoint| checkpoint.operators.values()).flat_map(|operator| &operator.files)
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! It is one numbered manifest and the state files that the manifest names. State files are written first and never
 //! change, so creating the next manifest is the one step that commits a checkpoint.
+//!
+//! Each `fail_point!` here and in the sinks names a step at which the fault suite kills or pauses the process. Those
+//! named `broken.*` let it break the protocol, to show that its checker notices. All are empty in a user's build.
 
 mod backend;
 mod bucket;
@@ -20,7 +23,7 @@ pub use bucket::failure::of_request as store_failure;
 pub use location::Location;
 pub use manifest::{Checkpoint, Manifest};
 pub use ownership::Claim;
-pub use recovery::{fit_to_flow, settle_with_sink};
+pub use recovery::{adopt, check_fit, settle_with_sink};
 pub use snapshot::{OperatorSnapshot, Snapshot};
 pub use store::Store;
 

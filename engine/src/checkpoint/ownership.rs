@@ -8,6 +8,7 @@
 //! An owner removes only files from a listing *before* such a write. A later owner's files cannot be among them,
 //! however long the removal is delayed.
 
+use fail::fail_point;
 use uuid::Uuid;
 
 use super::START_AGAIN;
@@ -33,11 +34,13 @@ pub struct Ownership {
     run_id: Uuid,
     /// Its newest manifest is ours, once we have claimed.
     known: Listing,
+    /// What the last write made needless.
+    garbage: Vec<String>,
 }
 
 impl Ownership {
     pub fn new(files: Files, run_id: Uuid) -> Self {
-        Self { files, run_id, known: Listing::default() }
+        Self { files, run_id, known: Listing::default(), garbage: Vec::new() }
     }
 
     /// Returns the manifest that made this run the owner. If `accept` refuses, the present owner is left alone.
@@ -54,9 +57,10 @@ impl Ownership {
                 },
             };
             accept(&saved)?;
+            fail_point!("recovery.manifest_read");
             let manifest = Manifest { run_id: self.run_id, generation: saved.generation + 1, ..saved };
             self.known = listing;
-            if self.try_write(&manifest, None)? {
+            if self.try_write(&manifest, &[], None)? {
                 return self.check_writes_are_conditional(&manifest).map(|()| manifest);
             }
         }
@@ -64,9 +68,18 @@ impl Ownership {
             .with_help("stop the flow that is writing there"))
     }
 
-    /// Commits `manifest`, and removes the files that it does not name, but for `spared`.
+    /// Commits `manifest`. The files that it does not name become garbage, but for `spared`.
     pub fn write(&mut self, manifest: &Manifest, spared: Option<&str>) -> Result<()> {
-        if self.try_write(manifest, spared)? { Ok(()) } else { Err(self.fenced()) }
+        let names = manifest.state_files().map(|file| file.name.as_str());
+        let drafts: Vec<_> = names.filter(|name| !self.known.has(name)).collect();
+        if self.try_write(manifest, &drafts, spared)? { Ok(()) } else { Err(self.fenced()) }
+    }
+
+    pub fn remove_garbage(&mut self) {
+        let garbage = std::mem::take(&mut self.garbage);
+        fail_point!("manifest.before_cleanup");
+        self.files.remove(&garbage);
+        self.known.forget(&garbage);
     }
 
     /// Fails if this run is no longer the owner.
@@ -78,11 +91,12 @@ impl Ownership {
         }
     }
 
-    fn try_write(&mut self, manifest: &Manifest, spared: Option<&str>) -> Result<bool> {
+    fn try_write(&mut self, manifest: &Manifest, drafts: &[&str], spared: Option<&str>) -> Result<bool> {
         let number = self.known.newest() + 1;
-        if !self.files.write_manifest(number, manifest)? {
+        if !self.files.write_manifest(number, manifest, drafts)? {
             return Ok(false);
         }
+        fail_point!("manifest.created");
         let listing = self.files.list()?;
         if listing.newest() < number {
             return Err(Error::external(format!(
@@ -95,9 +109,7 @@ impl Ownership {
             return Ok(false);
         }
         let needed = manifest.state_files().map(|file| file.name.as_str()).chain(spared).collect();
-        let garbage = std::mem::replace(&mut self.known, listing).take_all_but(&needed);
-        self.files.remove(&garbage);
-        self.known.forget(&garbage);
+        self.garbage = std::mem::replace(&mut self.known, listing).take_all_but(&needed);
         Ok(true)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fail::fail_point;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -33,6 +34,8 @@ pub async fn settle_with_sink<'a>(
 
 fn matching(manifest: &Manifest, found: Option<Marker>) -> Result<&Checkpoint> {
     let Manifest { committed, pending, flow_id, .. } = manifest;
+    fail_point!("broken.pending_never_counts", |_| Ok(committed));
+    fail_point!("broken.pending_always_counts", |_| Ok(pending.as_ref().unwrap_or(committed)));
     if let Some(pending) = pending.as_ref().filter(|pending| pending.marker == found) {
         return Ok(pending);
     }
@@ -58,24 +61,33 @@ fn matching(manifest: &Manifest, found: Option<Marker>) -> Result<&Checkpoint> {
 }
 
 /// Refuses another pipeline's checkpoint, and a changed flow that the saved positions or state cannot serve.
-pub fn fit_to_flow(checkpoint: &mut Checkpoint, pipeline: &str, flow: &Stage) -> Result<()> {
-    let owner = std::mem::replace(&mut checkpoint.pipeline, pipeline.to_owned());
-    if !owner.is_empty() && owner != pipeline {
-        return Err(Error::checkpoint(format!(
-            "the checkpoint belongs to pipeline `{owner}`, and this is `{pipeline}`"
-        ))
-        .with_help(format!("give each pipeline its own `storage`; if this one was renamed, name it `{owner}` again")));
-    }
+///
+/// A pending checkpoint has to fit as well, since only the sink can tell whether it counts.
+pub fn check_fit(manifest: &Manifest, pipeline: &str, flow: &Stage) -> Result<()> {
+    let planned = planned_operators(flow);
+    manifest.checkpoints().try_for_each(|checkpoint| {
+        let owner = &checkpoint.pipeline;
+        if !owner.is_empty() && owner != pipeline {
+            let help =
+                format!("give each pipeline its own `storage`; if this one was renamed, name it `{owner}` again");
+            let stranger = format!("the checkpoint belongs to pipeline `{owner}`, and this is `{pipeline}`");
+            return Err(Error::checkpoint(stranger).with_help(help));
+        }
+        let change = state_change(&checkpoint.operators, &planned).filter(|_| checkpoint.epochs > 0);
+        change.or_else(|| source_change(checkpoint, flow)).map(refusal).map_or(Ok(()), Err)
+    })
+}
+
+/// Makes a checkpoint that fits the flow's own. One that covers no epoch yet takes the flow's operators.
+pub fn adopt(checkpoint: Checkpoint, pipeline: &str, flow: &Stage) -> Checkpoint {
+    let operators = if checkpoint.epochs == 0 { planned_operators(flow) } else { checkpoint.operators };
+    Checkpoint { pipeline: pipeline.to_owned(), operators, ..checkpoint }
+}
+
+fn planned_operators(flow: &Stage) -> BTreeMap<String, SavedOperator> {
     let operators = flow.flatten().into_iter().flat_map(|stage| &stage.operators);
-    let planned: BTreeMap<_, _> = (operators.filter_map(|operator| operator.state_identity()))
-        .map(|identity| (identity.name, SavedOperator::new(identity.schema)))
-        .collect();
-    if checkpoint.epochs == 0 {
-        checkpoint.operators = planned;
-    } else if let Some(change) = state_change(&checkpoint.operators, &planned) {
-        return Err(refusal(change));
-    }
-    source_change(checkpoint, flow).map(refusal).map_or(Ok(()), Err)
+    let identities = operators.filter_map(|operator| operator.state_identity());
+    identities.map(|identity| (identity.name, SavedOperator::new(identity.schema))).collect()
 }
 
 fn refusal(change: String) -> Error {

@@ -5,7 +5,7 @@ use std::fs::File;
 use uuid::Uuid;
 
 use super::compaction::Compaction;
-use super::files::{Files, new_state_name};
+use super::files::Files;
 use super::location::Location;
 use super::manifest::{Checkpoint, Manifest, SavedOperator};
 use super::ownership::{Claim, Ownership};
@@ -43,7 +43,7 @@ impl Store {
     }
 
     pub fn add_delta(&mut self, operator: &mut SavedOperator, delta: &Delta) -> Result<()> {
-        operator.files.push(self.files.write_state(new_state_name(), delta)?);
+        operator.files.push(self.files.draft_state(delta)?);
         Ok(())
     }
 
@@ -54,8 +54,10 @@ impl Store {
         job.apply(next).map_err(|error| self.explain(error))
     }
 
-    pub fn start_compaction(&mut self, committed: &Checkpoint) {
-        self.compaction = self.compaction.take().or_else(|| Compaction::start(&self.files, committed));
+    /// Follows a manifest: removes its garbage, and starts to compact the checkpoint that later ones build on.
+    pub fn tidy(&mut self, growing: Option<&Checkpoint>) {
+        self.ownership.remove_garbage();
+        self.compaction = self.compaction.take().or_else(|| Compaction::start(&self.files, growing?));
     }
 
     pub fn write_manifest(&mut self, manifest: &Manifest) -> Result<()> {

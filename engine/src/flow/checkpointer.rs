@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use fail::fail_point;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -27,6 +28,8 @@ pub struct Checkpointer {
     flow: FlowContext,
     storage: Storage,
     committed: Checkpoint,
+    /// The sink has committed it, but the newest manifest still calls it pending.
+    is_unrecorded: bool,
     last_known_owner: Instant,
     sources: Arc<Sources>,
     parts: usize,
@@ -62,6 +65,7 @@ impl Checkpointer {
             flow,
             storage,
             committed: Checkpoint::default(),
+            is_unrecorded: false,
             last_known_owner: Instant::now(),
             sources: actors.sources.clone(),
             parts: actors.checkpoint_parts,
@@ -91,7 +95,8 @@ impl Checkpointer {
                     Some(request) = requests.recv() => (false, Some(request)),
                     _ = timer.tick() => (false, None),
                 };
-                self.checkpoint(last).await?;
+                let hurry_after = if last || request.is_some() { Duration::MAX } else { interval / 2 };
+                self.checkpoint(last, hurry_after).await?;
                 news.send_replace(self.committed.sources.clone());
                 request.map(|done| done.send(()));
                 if last {
@@ -102,18 +107,28 @@ impl Checkpointer {
         tokio::try_join!(checkpointing, announcing.map(Ok)).map(drop)
     }
 
-    async fn checkpoint(&mut self, last: bool) -> Result<()> {
+    /// If the sink commits later than `hurry_after`, the next checkpoint is near, and is left to record that.
+    async fn checkpoint(&mut self, last: bool, hurry_after: Duration) -> Result<()> {
         let started = Instant::now();
         let Epoch { mut next, deltas, held_writer } = self.end_epoch(last).await;
         let gathered = Instant::now();
+        fail_point!("checkpoint.gathered");
         next = self.save_state(next, deltas, last).await?;
-        if next != self.committed || held_writer.is_some() {
+        if next != self.committed || held_writer.is_some() || self.is_unrecorded {
+            fail_point!("checkpoint.state_saved");
             next.epochs += 1;
-            let mut in_sink = Duration::ZERO;
+            let (mut in_sink, mut is_hurried) = (Duration::ZERO, false);
             if let Some(writer) = held_writer {
-                in_sink = self.commit_in_sink(&mut next, writer).await?;
+                in_sink = self.commit_in_sink(&mut next, writer, last).await?;
+                is_hurried = started.elapsed() > hurry_after;
             }
-            self.commit(next, last).await?;
+            if is_hurried {
+                self.advance(next)
+            } else {
+                self.commit(next, last).await?
+            }
+            self.is_unrecorded = is_hurried;
+            fail_point!("checkpoint.committed");
             let in_storage = gathered.elapsed().saturating_sub(in_sink);
             self.log.lock().note(started.elapsed(), in_storage, in_sink);
         } else if self.last_known_owner.elapsed() >= IDLE_OWNERSHIP_CHECK {
@@ -124,11 +139,12 @@ impl Checkpointer {
     }
 
     async fn end_epoch(&self, last: bool) -> Epoch {
-        let (barrier, mut parts) = Barrier::new();
+        let (barrier, mut parts) = Barrier::new(self.next_marker());
         self.sources.end_epoch(&barrier, last);
+        fail_point!("checkpoint.barrier_sent");
         let next = Checkpoint { sources: BTreeMap::new(), watermarks: BTreeMap::new(), ..self.committed.clone() };
         let mut epoch = Epoch { next, deltas: BTreeMap::new(), held_writer: None };
-        for _ in 0..self.parts {
+        for _ in 0..self.parts_to_gather() {
             match parts.recv().await.expect("the barrier in hand keeps the channel open") {
                 Part::Positions { source, positions, watermarks } => {
                     if watermarks != Positions::default() {
@@ -148,12 +164,19 @@ impl Checkpointer {
         epoch
     }
 
+    fn parts_to_gather(&self) -> usize {
+        // The last two are those of a lone writer and of the dead letters.
+        fail_point!("broken.sinks_are_not_awaited", |_| self.parts - 2);
+        self.parts
+    }
+
     async fn save_state(
         &self,
         next: Checkpoint,
         mut deltas: BTreeMap<String, Delta>,
         last: bool,
     ) -> Result<Checkpoint> {
+        fail_point!("broken.state_is_not_saved", |_| Ok(next.clone()));
         deltas.retain(|_, delta| !delta.is_empty());
         let saved = self.storage.with(next, move |store, next| {
             store.apply_compaction(next, last)?;
@@ -165,33 +188,49 @@ impl Checkpointer {
         saved.await
     }
 
-    /// Makes `next` durable as pending, then has the sink commit. Returns the time that the sink took.
-    async fn commit_in_sink(&self, next: &mut Checkpoint, writer: HeldWriter) -> Result<Duration> {
+    fn next_marker(&self) -> Marker {
         let FlowContext { id: flow_id, run_id, generation, .. } = self.flow;
-        let marker = Marker { flow_id, run_id, generation, epoch: self.committed.epochs };
+        Marker { flow_id, run_id, generation, epoch: self.committed.epochs }
+    }
+
+    /// Makes `next` durable as pending, then has the sink commit. Returns the time that the sink took.
+    async fn commit_in_sink(&self, next: &mut Checkpoint, writer: HeldWriter, last: bool) -> Result<Duration> {
+        let marker = self.next_marker();
         next.marker = Some(marker);
         let manifest = self.manifest(self.committed.clone(), Some(next.clone()));
-        self.storage.with(manifest, |store, manifest| store.write_manifest(manifest)).await?;
+        let manifest = self.storage.with(manifest, |store, manifest| store.write_manifest(manifest)).await?;
+        fail_point!("checkpoint.pending");
         let (started, (done, committed)) = (Instant::now(), oneshot::channel());
-        if writer.send(CommitOrder { marker, done }).is_err() || committed.await.is_err() {
-            // The writer has failed, and the flow is about to end with its error.
-            std::future::pending().await
-        }
-        Ok(started.elapsed())
+        writer.send(CommitOrder { marker, done }).ok();
+        let tidied = self.storage.with(manifest, move |store, manifest| {
+            store.tidy(manifest.pending.as_ref().filter(|_| !last));
+            Ok(())
+        });
+        let in_sink = async {
+            if committed.await.is_err() {
+                // The writer has failed, and the flow is about to end with its error.
+                std::future::pending().await
+            }
+            fail_point!("checkpoint.sink_committed");
+            Ok(started.elapsed())
+        };
+        Ok(tokio::try_join!(in_sink, tidied)?.0)
     }
 
     async fn commit(&mut self, next: Checkpoint, last: bool) -> Result<()> {
         let written = self.storage.with(self.manifest(next, None), move |store, manifest| {
             store.write_manifest(manifest)?;
-            if !last {
-                store.start_compaction(&manifest.committed);
-            }
+            store.tidy((!last).then_some(&manifest.committed));
             Ok(())
         });
-        self.committed = written.await?.committed;
-        self.last_known_owner = Instant::now();
-        self.log.lock().epochs = self.committed.epochs;
+        let written = written.await?;
+        self.advance(written.committed);
         Ok(())
+    }
+
+    fn advance(&mut self, committed: Checkpoint) {
+        self.log.lock().epochs = committed.epochs;
+        (self.committed, self.last_known_owner) = (committed, Instant::now());
     }
 
     fn manifest(&self, committed: Checkpoint, pending: Option<Checkpoint>) -> Manifest {

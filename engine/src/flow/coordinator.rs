@@ -3,6 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use fail::fail_point;
 use futures::FutureExt;
 use tokio::sync::mpsc;
 
@@ -12,7 +13,7 @@ use super::reporter::Reporter;
 use super::schedule::Schedule;
 use super::storage::Storage;
 use super::wiring::{Actors, Wiring};
-use crate::checkpoint::{Claim, fit_to_flow, settle_with_sink};
+use crate::checkpoint::{Claim, adopt, settle_with_sink};
 use crate::time::format_duration;
 use crate::{Dataflow, Error, FlowContext, Result};
 
@@ -30,14 +31,18 @@ impl Coordinator {
     /// Takes the storage and then the sink, and restores the actors. They read nothing yet.
     pub async fn recover(flow: &Dataflow, storage: &Storage, claim: Claim, mut context: FlowContext) -> Result<Self> {
         let manifest = storage.claim(claim, flow).await?;
+        fail_point!("recovery.claimed");
         (context.id, context.generation) = (manifest.flow_id, manifest.generation);
         let still_owner = || storage.confirm_ownership().boxed();
-        let mut checkpoint = settle_with_sink(manifest, &*flow.sink, &context, &still_owner).await?;
-        fit_to_flow(&mut checkpoint, &flow.pipeline, &flow.stage)?;
+        let checkpoint = settle_with_sink(manifest, &*flow.sink, &context, &still_owner).await?;
+        fail_point!("recovery.sink_settled");
+        let mut checkpoint = adopt(checkpoint, &flow.pipeline, &flow.stage);
         context.is_resumed = checkpoint.epochs > 0;
         let actors = Wiring::new(flow, &context, storage, &mut checkpoint).start_actors().await?;
+        fail_point!("recovery.restored");
         // No row is read before this, so `latest` means the same offsets after a crash.
         let checkpointer = Checkpointer::begin(context.clone(), storage.clone(), checkpoint, &actors).await?;
+        fail_point!("recovery.finished");
         Ok(Self { context, actors, checkpointer })
     }
 

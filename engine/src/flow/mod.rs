@@ -19,7 +19,7 @@ use futures::future::join_all;
 pub use handle::{FlowHandle, FlowStatus};
 pub(crate) use storage::blocking;
 
-use crate::checkpoint::{Manifest, fit_to_flow};
+use crate::checkpoint::{Manifest, check_fit};
 use crate::progress::Listener;
 use crate::{Dataflow, Error, ReadLimits, Result, Trigger};
 
@@ -47,7 +47,7 @@ impl Dataflow {
     /// Tells whether the flow can go on from a manifest.
     fn checkpoint_test(&self) -> impl Fn(&Manifest) -> Result<()> + Send + 'static {
         let (pipeline, stage) = (self.pipeline.clone(), self.stage.clone());
-        move |saved| fit_to_flow(&mut saved.committed.clone(), &pipeline, &stage)
+        move |saved| check_fit(saved, &pipeline, &stage)
     }
 
     fn check_settings(&self) -> Result<()> {

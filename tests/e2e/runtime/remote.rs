@@ -5,7 +5,7 @@ use std::process::Command;
 use parking_lot::Mutex;
 use serde_json::json;
 use swiftwater_tests::{
-    Folder, Process, Proxy, S3_BUCKET, Signal, eventually, free_port, postgres, s3, s3_environment, unique,
+    Folder, Process, Proxy, S3_BUCKET, Signal, eventually, free_port, kafka, postgres, s3, s3_environment, unique,
 };
 use wiremock::matchers::{any, method};
 use wiremock::{Mock, MockServer, Request, ResponseTemplate};
@@ -122,6 +122,23 @@ async fn a_paused_owner_that_wakes_after_a_takeover_ends_and_harms_nothing() {
     assert_eq!(stop_exact(job.start(port).await).await.0, last + 1);
     let each_once = "SELECT count(*) = max(value) + 1 AND count(*) = count(DISTINCT value) FROM t";
     assert_eq!(database.rows(each_once).await, ["t"]);
+}
+
+#[tokio::test]
+async fn an_owner_with_nothing_to_write_still_notices_a_takeover() {
+    let (job, port, kafka) = (Job::new(""), s3().await.port(), kafka().await);
+    let quiet = format!(
+        "format = 'kafka', kafka.bootstrap.servers = '{}', subscribe = '{}'",
+        kafka.brokers(),
+        kafka.topic(1).await
+    );
+    job.folder.write("p.toml", PIPELINE.replace(r#"format = "rate", rowsPerSecond = 100"#, &quiet));
+    let mut old = Process::spawn(&mut job.command("run", port));
+    old.wait_until("its starting offsets", async |_| job.newest_manifest().await >= 2).await;
+    let mut new = Process::spawn(&mut job.command("run", port));
+    assert_eq!(old.wait().await.code(), Some(1));
+    assert_has(&old.stderr(), TAKEN_OVER);
+    assert!(new.stop(Signal::SIGTERM).await.success(), "{}", new.stderr());
 }
 
 #[tokio::test]

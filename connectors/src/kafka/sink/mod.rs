@@ -1,6 +1,7 @@
 //! Writes topics. Each writer has a producer of its own, and waits for nothing but the broker's acknowledgements.
 
 mod layout;
+mod notes;
 mod outcomes;
 mod partitions;
 mod rounds;

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use swiftwater_engine::{Error, Result};
 
 use super::shipments::{Shipments, shipment_of};
-use super::transactions::FENCED;
 use crate::kafka::ffi::{Code, Fault, Producer, Report, Ticket};
 use crate::kafka::settings::Settings;
 
@@ -59,10 +58,7 @@ impl Outcomes {
         for fault in faults {
             match fault.code {
                 Code::GaplessGuarantee => self.halted = true,
-                Code::Fenced => {
-                    return Err(Error::external(format!("cannot write to Kafka: {fault}")).with_help(FENCED));
-                }
-                _ if fault.fatal => return Err(Error::external(format!("cannot write to Kafka: {fault}"))),
+                _ if fault.fatal => return Err(producer_failure("write to Kafka", &fault)),
                 Code::AllBrokersDown => {}
                 _ => self.last_fault = Some(fault),
             }
@@ -143,9 +139,7 @@ impl Outcomes {
             Code::UnknownPartition | Code::UnknownTopic | Code::UnknownTopicOrPartition => {
                 self.doubts_partitions = true
             }
-            Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
-                return Err(Error::external(format!("cannot write to Kafka: {code}")).with_help(FENCED));
-            }
+            _ if has_lost_its_session(code) => return Err(producer_failure("write to Kafka", &code.into())),
             Code::MessageTimedOut => {
                 return Err(Error::unavailable("Kafka did not store rows before their transaction ran out"));
             }
@@ -155,4 +149,36 @@ impl Outcomes {
         self.shipments.resend(ticket);
         Ok(())
     }
+}
+
+/// What it means for the flow that a producer can do no more. A restart makes a new one, which mends all but a refusal.
+pub fn producer_failure(action: &str, fault: &Fault) -> Error {
+    let message = format!("cannot {action}: {fault}");
+    match fault.code {
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed
+        | Code::InvalidTransactionTimeout
+        | Code::UnsupportedFeature
+        | Code::UnsupportedForMessageFormat => Error::external(message),
+        code if has_lost_its_session(code) => Error::unavailable(format!(
+            "{message}; an epoch outlasted `kafka.transaction.timeout.ms`, Kafka forgot an idle producer, \
+             or another run is starting"
+        )),
+        _ => Error::unavailable(message),
+    }
+}
+
+/// Kafka tells a producer whose transaction ran out just what it tells one that was replaced. A restart finds out which.
+fn has_lost_its_session(code: Code) -> bool {
+    matches!(
+        code,
+        Code::Fenced
+            | Code::ProducerFenced
+            | Code::InvalidProducerEpoch
+            | Code::InvalidTransactionalState
+            | Code::InvalidProducerIdMapping
+            | Code::UnknownProducerId
+    )
 }

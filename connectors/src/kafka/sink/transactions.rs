@@ -1,21 +1,25 @@
-//! Exactly-once: one transaction an epoch, which also commits the epoch's marker.
-//!
-//! The marker is the note beside an offset of the topic's first partition, in a consumer group of its own. So it is
-//! visible exactly when the epoch's rows are, and recovery learns from it whether the last commit went through.
+//! Exactly-once: one transaction an epoch, which also commits a [`Note`] with the epoch's marker.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rdkafka::{Offset, TopicPartitionList};
-use swiftwater_engine::{AcceptMarker, Error, FlowContext, Marker, Result};
+use fail::fail_point;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, Shared};
+use parking_lot::Mutex;
+use swiftwater_engine::{AcceptMarker, Error, FlowContext, Marker, Result, SinkQueue};
+use uuid::Uuid;
 
 use super::Target;
-use crate::kafka::cluster::{Cluster, Retries};
-use crate::kafka::ffi::{Client, Code, Producer, TransactionFault};
+use super::notes::Note;
+use super::outcomes::producer_failure;
+use crate::kafka::ffi::{Client, Producer, TransactionFault};
 use crate::kafka::settings::{Distance, Settings};
 use crate::kafka::threads::off_thread;
 
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long librdkafka waits, whatever its settings, when a transaction's first rows are turned away.
+const FIXED_BACKOFF: Duration = Duration::from_millis(20);
 
 /// How long the broker lets a transaction stay open. The default is librdkafka's.
 pub fn timeout(settings: &Settings) -> Duration {
@@ -27,73 +31,138 @@ pub fn timeout(settings: &Settings) -> Duration {
 pub struct Transactions {
     target: Arc<Target>,
     topic: String,
-    /// The transactional id, and the marker's group.
+    /// The transactional id, and the note's group.
     name: String,
+    run_id: Uuid,
+    is_restart: bool,
+    open: Arc<Mutex<OpenTransaction>>,
 }
+
+#[derive(Default)]
+struct OpenTransaction {
+    /// The commit before it, until it gets its first rows.
+    follows: Option<(Instant, Marker)>,
+    /// The one with its own marker.
+    note: Option<Sending>,
+}
+
+/// A note that is on its way, whether or not this is awaited.
+type Sending = Shared<BoxFuture<'static, Result<()>>>;
 
 impl Transactions {
     pub fn new(target: Arc<Target>, flow: &FlowContext) -> Self {
         let topic = target.sink.topic.clone().unwrap_or_default();
-        Self { name: format!("swiftwater-{}-{}-to-{topic}", flow.pipeline, flow.flow), topic, target }
+        let name = format!("swiftwater-{}-{}-to-{topic}", flow.pipeline, flow.flow);
+        Self { target, topic, name, run_id: flow.run_id, is_restart: flow.restarts > 0, open: Arc::default() }
     }
 
     /// Looks before it fences, so that a run which is refused leaves the rightful writer alone.
     pub async fn take_over(&self, accept: AcceptMarker<'_>) -> Result<(Producer, Option<Marker>)> {
-        // A marker whose commit is still under way shows only to a reader that waits for it.
-        if accept(self.read_marker("read_uncommitted").await?).await.is_err() {
-            accept(self.read_marker("read_committed").await?).await?;
+        if self.look("read_uncommitted", accept).await.is_err() {
+            // A commit may be under way, and this waits for it.
+            self.read_note("read_committed").await.ok();
+            self.look("read_uncommitted", accept).await?;
         }
-        let producer = self.fence(self.target.sink.settings.clone()).await?;
-        let marker = self.read_marker("read_committed").await?;
-        accept(marker).await?;
+        fail_point!("kafka.before_fence");
+        let producer = self.start_producer(self.target.sink.settings.clone()).await?;
+        fail_point!("kafka.fenced");
+        let marker = self.look("read_committed", accept).await?;
+        self.send_note(&producer.client, marker).await?;
+        self.commit_and_begin(producer.client.clone()).await?;
         Ok((producer, marker))
     }
 
-    async fn read_marker(&self, isolation: &'static str) -> Result<Option<Marker>> {
-        let Self { target, topic, name } = self.clone();
-        let read = move || {
-            let settings =
-                target.sink.settings.for_connection().with("group.id", &name).with("isolation.level", isolation);
-            let cluster = Cluster::new(settings.consumer(Distance::Near)?, &settings, Retries::default());
-            let note = cluster.committed_note(&topic, 0)?;
-            let foreign =
-                |_| Error::external(format!("consumer group `{name}` holds an offset that is no marker of ours"));
-            (!note.is_empty()).then(|| serde_json::from_str(&note).map_err(foreign)).transpose()
-        };
-        off_thread(read).await
+    async fn look(&self, isolation: &'static str, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
+        let note = self.read_note(isolation).await?;
+        if self.is_restart {
+            self.check_owner(&note)?;
+        }
+        accept(note.marker).await.map(|()| note.marker)
+    }
+
+    fn check_owner(&self, note: &Note) -> Result<()> {
+        if note.owner.is_none_or(|owner| owner == self.run_id) {
+            return Ok(());
+        }
+        Err(Error::checkpoint(format!("another run has taken over Kafka transaction `{}`", self.name))
+            .with_help("run one copy of a flow at a time; this one has stopped, and wrote nothing twice"))
+    }
+
+    async fn read_note(&self, isolation: &str) -> Result<Note> {
+        Note::read(&self.target.sink.settings, &self.name, &self.topic, isolation).await
+    }
+
+    /// A producer in the place of this run's own, whose transaction was aborted.
+    pub async fn fence(&self, settings: Settings) -> Result<Producer> {
+        fail_point!("kafka.aborted");
+        let producer = self.start_producer(settings).await?;
+        self.check_owner(&self.read_note("read_committed").await?).map(|()| producer)
     }
 
     /// A producer with a transaction begun, which no earlier one can follow.
-    pub async fn fence(&self, settings: Settings) -> Result<Producer> {
-        let this = self.clone();
-        let fence = move || {
+    async fn start_producer(&self, settings: Settings) -> Result<Producer> {
+        // It doubles at each try. See `open_promptly`.
+        let backoff = settings.get("retry.backoff.ms").unwrap_or("1").to_owned();
+        let (this, settings) = (self.clone(), settings.with("retry.backoff.ms", backoff));
+        let start = move || {
             let producer = this.target.producer(&settings.with("transactional.id", &this.name))?;
-            producer.client.init_transactions(FENCING_TIMEOUT).map_err(|fault| this.failure("start", fault))?;
+            init_promptly(&producer.client).map_err(|fault| this.failure("start", fault))?;
             producer.client.begin_transaction().map_err(|fault| this.failure("start", fault))?;
             Ok(producer)
         };
-        off_thread(fence).await
+        off_thread(start).await
     }
 
-    /// Commits, and begins the next transaction. The broker hears of that one only with its first row.
+    /// What to await before the first rows of a transaction that follows hard on the last.
+    ///
+    /// Kafka answers a commit a moment before it has finished it, and turns the next transaction away until then. Rows
+    /// would wait out [`FIXED_BACKOFF`], but offsets are tried again at once. So a note goes ahead of them.
+    pub fn open_promptly(&self, client: &Client) -> Option<Sending> {
+        let mut open = self.open.lock();
+        let (committed, marker) = open.follows.take()?;
+        let is_worth_two_round_trips = self.target.distance == Distance::Near && committed.elapsed() < FIXED_BACKOFF;
+        is_worth_two_round_trips.then(|| open.note.clone().unwrap_or_else(|| self.send_note(client, Some(marker))))
+    }
+
+    /// Sends the marker while the checkpoint is being written, which leaves the commit one round trip.
+    pub fn prepare(&self, client: &Client, queue: &SinkQueue) {
+        self.open.lock().note = queue.coming_marker().map(|marker| self.send_note(client, Some(marker)));
+    }
+
     pub async fn commit(&self, client: Client, marker: Marker) -> Result<()> {
+        let sent = self.open.lock().note.take();
+        sent.unwrap_or_else(|| self.send_note(&client, Some(marker))).await?;
+        fail_point!("kafka.marker_sent");
+        self.commit_and_begin(client).await?;
+        self.open.lock().follows = Some((Instant::now(), marker));
+        Ok(())
+    }
+
+    /// Fails if the producer has been fenced.
+    pub async fn abort(&self, client: Client) -> Result<()> {
+        let (this, open) = (self.clone(), std::mem::take(&mut *self.open.lock()));
+        // librdkafka takes one such call at a time.
+        OptionFuture::from(open.note).await;
+        off_thread(move || this.until_settled("abort", || client.abort_transaction())).await
+    }
+
+    fn send_note(&self, client: &Client, marker: Option<Marker>) -> Sending {
+        let (this, client) = (self.clone(), client.clone());
+        let send = move || {
+            let offsets = Note { owner: Some(this.run_id), marker }.to_offsets(&this.topic)?;
+            this.until_settled("add a marker to", || client.send_offsets(&this.name, &offsets))
+        };
+        off_thread(send).boxed().shared()
+    }
+
+    /// The broker hears of the next transaction only with its first row or note.
+    async fn commit_and_begin(&self, client: Client) -> Result<()> {
         let this = self.clone();
         let commit = move || {
-            let mut offsets = TopicPartitionList::new();
-            let mut offset = offsets.add_partition(&this.topic, 0);
-            offset.set_offset(Offset::Offset(0)).map_err(Error::internal)?;
-            offset.set_metadata(serde_json::to_string(&marker).map_err(Error::internal)?);
-            this.until_settled("commit", || client.send_offsets(&this.name, &offsets))?;
             this.until_settled("commit", || client.commit_transaction())?;
             this.until_settled("start", || client.begin_transaction())
         };
         off_thread(commit).await
-    }
-
-    /// Fails if another writer has taken over.
-    pub async fn abort(&self, client: Client) -> Result<()> {
-        let this = self.clone();
-        off_thread(move || this.until_settled("abort", || client.abort_transaction())).await
     }
 
     /// A commit of unknown outcome is tried again, never aborted. If it stays unknown, the next run finds out.
@@ -109,16 +178,20 @@ impl Transactions {
 
     fn failure(&self, verb: &str, fault: TransactionFault) -> Error {
         let (TransactionFault::Retriable(cause) | TransactionFault::Final(cause)) = &fault;
-        let message = format!("cannot {verb} Kafka transaction `{}`: {cause}", self.name);
-        match cause.code {
-            Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
-                Error::external(message).with_help(FENCED)
-            }
-            _ if cause.fatal => Error::external(message),
-            _ => Error::unavailable(message),
-        }
+        producer_failure(&format!("{verb} Kafka transaction `{}`", self.name), cause)
     }
 }
 
-pub const FENCED: &str =
-    "another run of this flow has taken over, or an epoch outlasted `kafka.transaction.timeout.ms`";
+/// While Kafka aborts what a dead run left open, it turns a new producer away. librdkafka asks again after half a
+/// second, or when metadata arrives.
+fn init_promptly(client: &Client) -> Result<(), TransactionFault> {
+    let started = Instant::now();
+    loop {
+        match client.init_transactions(Duration::from_millis(10) + started.elapsed() / 4) {
+            Err(TransactionFault::Retriable(_)) if started.elapsed() < FENCING_TIMEOUT => {
+                client.refresh_metadata(Duration::from_secs(1)).ok();
+            }
+            outcome => return outcome,
+        }
+    }
+}

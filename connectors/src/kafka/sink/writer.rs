@@ -71,7 +71,7 @@ impl Writer for KafkaWriter {
                 work = queue.next(), if has_room => match work {
                     Work::Rows(parcel) => self.gather(parcel)?,
                     // Rows only ever wait for the broker.
-                    Work::Flush => {}
+                    Work::Flush => self.transactions.iter().for_each(|all| all.prepare(&self.producer.client, &queue)),
                     Work::Commit(commit) => {
                         self.commit(commit.marker()).await?;
                         commit.confirm();
@@ -122,6 +122,9 @@ impl KafkaWriter {
     }
 
     async fn ship(&mut self, round: Round) -> Result<()> {
+        if let Some(opening) = self.transactions.as_ref().and_then(|all| all.open_promptly(&self.producer.client)) {
+            self.end_transaction(opening).await?;
+        }
         self.turn = self.turn.wrapping_add(1);
         for (parcel, messages) in round {
             let rows = 0..parcel.batch().len() as u32;

@@ -3,6 +3,7 @@
 //! A transaction updates the row just before it commits, and only if its run still owns it. So locking the row waits
 //! out any commit under way, and changing the owner stops all later ones.
 
+use fail::fail_point;
 use swiftwater_engine::{AcceptMarker, Error, FlowContext, Marker};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
@@ -81,6 +82,7 @@ impl CommitRow {
             self.query(connection, &claim, &[]).await?.as_ref().map(marker).transpose()?.flatten()
         };
         let accepted = accept(marker).await;
+        fail_point!("postgres.marker_locked");
         connection.end(if accepted.is_ok() { "COMMIT" } else { "ROLLBACK" }).await?;
         Ok(accepted.map(|()| marker)?)
     }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use fail::fail_point;
 use futures::future::join;
 use swiftwater_engine::{Error, Marker, Result};
 
@@ -70,6 +71,7 @@ impl Store for ExactlyOnce {
             }
             epoch.resume(&connection).await?;
             row.advance(&connection, previous, marker).await?;
+            fail_point!("postgres.marker_written");
             connection.end("COMMIT").await
         });
         committed.await?;

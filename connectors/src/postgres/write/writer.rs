@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use fail::fail_point;
 use swiftwater_engine::{Result, SinkQueue, Writer};
 use tokio::time::timeout;
 
@@ -43,6 +44,7 @@ impl<S: Store> TableWriter<S> {
             call = self.encoder.encode(&batch.slice(next.start, next.len()));
             rows = next;
         }
+        fail_point!("postgres.rows_written");
         receipt.confirm();
         Ok(())
     }

@@ -85,7 +85,14 @@ impl Backend for Bucket {
         })
     }
 
-    fn create(&self, name: &str, contents: Contents) -> Result<bool> {
+    fn draft(&self, name: &str, contents: Contents) -> Result<()> {
+        let (key, payload) = (self.key_of(name), PutPayload::from(to_bytes(contents)?));
+        let put = || in_time(payload.content_length() as u64, self.client.put(&key, payload.clone()));
+        self.call("write", name, put).map(drop)
+    }
+
+    /// Drafts are durable already.
+    fn create(&self, name: &str, contents: Contents, _after: &[&str]) -> Result<bool> {
         let (key, payload) = (&self.key_of(name), &PutPayload::from(to_bytes(contents)?));
         let put = || async move {
             match self.client.put_opts(key, payload.clone(), PutMode::Create.into()).await {

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::checkpoint::backend::{Backend, Contents, to_bytes};
-use crate::checkpoint::files::new_state_name;
 use crate::checkpoint::manifest::SavedOperator;
 use crate::state::Delta;
 
@@ -39,7 +38,11 @@ impl<F: FnMut() + Send> Backend for Memory<F> {
         self.request(|shelf| shelf.get(name).cloned())
     }
 
-    fn create(&self, name: &str, contents: Contents) -> Result<bool> {
+    fn draft(&self, name: &str, contents: Contents) -> Result<()> {
+        self.create(name, contents, &[]).map(drop)
+    }
+
+    fn create(&self, name: &str, contents: Contents, _after: &[&str]) -> Result<bool> {
         let bytes = to_bytes(contents)?;
         self.request(|shelf| !shelf.contains_key(name) && shelf.insert(name.to_owned(), bytes).is_none())
     }
@@ -63,11 +66,11 @@ impl Owner {
 
     /// Replaces the one state file with a new one.
     fn checkpoint(&mut self) -> Result<()> {
-        let files = vec![self.ownership.files.write_state(new_state_name(), &Delta::default())?];
+        let files = vec![self.ownership.files.draft_state(&Delta::default())?];
         let saved = SavedOperator { files, ..SavedOperator::new(String::new()) };
         self.manifest.committed.operators.insert(String::new(), saved);
         self.manifest.committed.epochs += 1;
-        self.ownership.write(&self.manifest, None)
+        self.ownership.write(&self.manifest, None).map(|()| self.ownership.remove_garbage())
     }
 
     fn can_read_its_state(&self) -> bool {
@@ -115,6 +118,6 @@ fn a_refused_claim_leaves_the_owner_alone() {
 fn a_restart_goes_on_from_a_write_of_its_own_whose_answer_was_lost() {
     let mut owner = Owner::start(&Shelf::default(), || ()).unwrap();
     owner.manifest.committed.epochs = 7;
-    assert!(owner.ownership.files.write_manifest(2, &owner.manifest).unwrap());
+    assert!(owner.ownership.files.write_manifest(2, &owner.manifest, &[]).unwrap());
     assert_eq!(owner.ownership.claim(Claim::Restart, |_| Ok(())).unwrap().committed.epochs, 7);
 }
