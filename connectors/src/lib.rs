@@ -15,7 +15,7 @@ use async_trait::async_trait;
 pub use options::{OptionReader, Options, suggest};
 use swiftwater_engine::{Result, Sink, Source, Table};
 
-/// A connector's options, as what `read_stream` takes. Checks them and connects to nothing.
+/// A connector's options, as what `read_stream` takes. Checks them, and connects only to learn its columns.
 pub trait IntoSource {
     fn into_source(self) -> Result<Arc<dyn Source>>;
 }

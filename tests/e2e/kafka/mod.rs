@@ -8,6 +8,7 @@ mod options;
 mod positions;
 mod sink;
 mod source;
+mod values;
 
 use std::ops::Range;
 

@@ -110,6 +110,16 @@ async fn a_row_that_is_too_large_stops_the_flow_and_is_never_passed() -> Result<
 }
 
 #[tokio::test]
+async fn small_rows_in_a_batch_that_is_too_large_are_all_written() -> Result<()> {
+    let input = topic_of((0..1000).map(|n| format!("{n:200}"))).await;
+    let output = kafka().await.topic_with(1, &[("max.message.bytes", "10000")]).await;
+    drain(&Job::new().pipeline(from_start(&input).await, COPY, connector().await.topic(&output))?).await?;
+    let written = std::collections::BTreeSet::from_iter(numbers_in(&kafka().await.records(&output).await));
+    assert_eq!(written, (0..1000).collect());
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_compacted_topic_rejects_only_the_rows_without_a_key() -> Result<()> {
     // librdkafka reports a request with one invalid message in another way than a request with several.
     for keyless in [vec![3], vec![3, 13, 23]] {

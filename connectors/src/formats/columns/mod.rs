@@ -218,6 +218,7 @@ pub(super) fn map_type(key: DataType, value: DataType) -> DataType {
 pub(super) struct Offsets(Vec<i32>);
 
 impl Offsets {
+    #[inline]
     pub(super) fn push(&mut self, end: usize) {
         self.0.push(end as i32);
     }
