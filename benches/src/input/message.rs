@@ -1,8 +1,8 @@
 //! A payment as the value of a Kafka message.
 
-use super::{Body, Payment};
+use super::{Body, Payment, avro};
 
-const NOTE: &[u8] = b"paid by card at the counter, no receipt requested";
+pub const NOTE: &[u8] = b"paid by card at the counter, no receipt requested";
 
 /// The schema of the fields that every message has.
 const FIELDS: &str = "id BIGINT, user_id STRING, merchant_id BIGINT, amount BIGINT, sent_us BIGINT";
@@ -29,6 +29,10 @@ impl Body {
 
 impl Payment {
     pub fn write(self, sent_us: u64, out: &mut Vec<u8>) {
+        if self.shape.is_avro { avro::write(self, sent_us, out) } else { self.write_json(sent_us, out) }
+    }
+
+    fn write_json(self, sent_us: u64, out: &mut Vec<u8>) {
         let mut json = Text(out);
         json.put(r#"{"id":"#).number(self.id).put(r#","user_id":""#).put(&*self.user().key());
         json.put(r#"","merchant_id":"#).number(self.merchant()).put(r#","amount":"#).number(self.amount());

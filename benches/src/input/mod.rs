@@ -3,6 +3,7 @@
 //! Every field of a payment follows from its number. So any output row can be checked by itself, with no record of
 //! what was sent.
 
+mod avro;
 mod batch_producer;
 mod load;
 mod message;
@@ -11,6 +12,7 @@ mod shape;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub use avro::AVRO_SCHEMA;
 pub use load::Load;
 pub use payment::{Payment, USERS, User};
 pub use shape::{Body, Shape};

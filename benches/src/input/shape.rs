@@ -18,6 +18,8 @@ pub struct Shape {
     /// Of the output too.
     pub compression: &'static str,
     pub body: Body,
+    /// In place of JSON. Only for the usual body.
+    pub is_avro: bool,
     /// How many usual payments one of these counts as, so that every backlog takes about as long.
     pub weight: u64,
 }
@@ -42,6 +44,7 @@ impl Shape {
         partitions: PARTITIONS,
         compression: "none",
         body: Body::Note(49),
+        is_avro: false,
         weight: 1,
     };
 

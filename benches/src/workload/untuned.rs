@@ -4,13 +4,14 @@ use super::per_payment::{COPIED, ENRICHED, PerPayment, TOTALS as TOTALLED};
 use super::{Answers, COPY, ENRICH, TOTALS, Workload};
 use crate::engine::Engine::{Flink, Swiftwater};
 use crate::engine::PipelineFile;
-use crate::input::{Body, Shape};
+use crate::input::{AVRO_SCHEMA, Body, Shape};
 use crate::options::Test;
 
 const LONG: Shape = Shape { name: "1200_bytes", body: Body::Note(1090), weight: 4, ..Shape::USUAL };
 const HUGE: Shape = Shape { name: "100_kb", body: Body::Note(99_890), weight: 250, ..Shape::USUAL };
 const WIDE: Shape = Shape { name: "100_columns", body: Body::Columns(95), weight: 10, ..Shape::USUAL };
 const NESTED: Shape = Shape { name: "nested", body: Body::Nested, weight: 2, ..Shape::USUAL };
+const AVRO: Shape = Shape { name: "avro", is_avro: true, ..Shape::USUAL };
 const GZIP: Shape = Shape { name: "gzip", compression: "gzip", weight: 2, ..Shape::USUAL };
 const SNAPPY: Shape = Shape { name: "snappy", compression: "snappy", ..Shape::USUAL };
 const LZ4: Shape = Shape { name: "lz4", compression: "lz4", ..Shape::USUAL };
@@ -28,6 +29,7 @@ pub const ALL: &[Workload] = &[
     on(&HUGE, "enrich_100_kb", ENRICH),
     edited(every_field, on(&WIDE, "100_columns", Workload { answers: COPY.answers, ..ENRICH })),
     edited(every_field, on(&NESTED, "nested_json", Workload { answers: COPY.answers, ..ENRICH })),
+    edited(from_avro, on(&AVRO, "avro", ENRICH)),
     compressed(&GZIP),
     compressed(&SNAPPY),
     compressed(&LZ4),
@@ -63,6 +65,11 @@ const fn checking_few(answers: PerPayment, workload: Workload) -> Workload {
 fn every_field(file: &mut PipelineFile, shape: &Shape) {
     file.set("sources", "schema", shape.body.schema());
     file.set("flows", "sql", "SELECT * FROM payments");
+}
+
+fn from_avro(file: &mut PipelineFile, _: &Shape) {
+    file.set("sources", "valueFormat", "avro");
+    file.set("sources", "avroSchema", AVRO_SCHEMA);
 }
 
 /// A string of 59 bytes, of which only the end differs.
