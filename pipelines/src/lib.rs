@@ -34,6 +34,7 @@ pub mod cli;
 mod dialect;
 mod file;
 mod frame;
+mod monitor;
 mod pipeline;
 mod planner;
 mod stack;

@@ -7,6 +7,7 @@ mod feed;
 mod files;
 mod handlers;
 mod kafka;
+mod monitor;
 mod postgres;
 mod runtime;
 mod sql;

@@ -6,9 +6,11 @@ mod feed;
 mod init;
 mod preview;
 mod progress;
+mod report;
 mod rows;
 mod run;
 mod state;
+mod status;
 mod terminal;
 
 use std::path::PathBuf;
@@ -20,8 +22,10 @@ use demo::DemoFlags;
 use feed::FeedCommand;
 use init::InitFlags;
 use preview::PreviewFlags;
+use report::ReportFlags;
 use run::RunFlags;
 use state::StateFlags;
+use status::StatusFlags;
 use swiftwater_engine::{Error, Result};
 use terminal::print;
 
@@ -76,6 +80,10 @@ enum Command {
         #[command(flatten)]
         flags: RunFlags,
     },
+    /// Ask a running pipeline how its flows are, and what holds them back
+    Status(StatusFlags),
+    /// Turn a `--progress` log into one HTML page
+    Report(ReportFlags),
     /// List what a pipeline's checkpoints hold, or query it with SQL. Changes nothing
     State {
         /// The pipeline file
@@ -126,6 +134,8 @@ impl Command {
                 let options = flags.apply_to(&mut pipeline)?;
                 pipeline.run_with(options).await.map_err(|error| file.explain_failure(error))
             }
+            Self::Status(flags) => flags.show().await,
+            Self::Report(flags) => flags.write(),
             Self::State { file, flags } => {
                 let (file, pipeline) = PipelineFile::load(&file).await?;
                 flags.show(flags.read(&pipeline).await.map_err(|error| file.explain_failure(error))?).await
@@ -154,6 +164,10 @@ enum OwnCommand {
     Preview(PreviewFlags),
     /// Run the pipeline until Ctrl-C or SIGTERM
     Run(RunFlags),
+    /// Ask a running pipeline how its flows are, and what holds them back
+    Status(StatusFlags),
+    /// Turn a `--progress` log into one HTML page
+    Report(ReportFlags),
     /// List what the checkpoints hold, or query it with SQL. Changes nothing
     State(StateFlags),
 }
@@ -176,6 +190,8 @@ impl Pipeline {
                 let flow = flags.choose_flow(&self)?;
                 flags.show(self.preview(&flow, flags.options()).await?)
             }
+            OwnCommand::Status(flags) => flags.show().await,
+            OwnCommand::Report(flags) => flags.write(),
             OwnCommand::State(flags) => flags.show(flags.read(&self).await?).await,
             OwnCommand::Run(flags) => {
                 let options = flags.apply_to(&mut self)?;

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use swiftwater_engine::{Error, Result};
+use swiftwater_engine::Result;
 
 use super::progress::{ProgressFile, ProgressLines};
+use super::terminal::note;
 use crate::{Pipeline, RunOptions};
 
 #[derive(clap::Args)]
@@ -18,17 +19,20 @@ pub(super) struct RunFlags {
     /// Discard the checkpoints and start again. What the sinks already hold stays there
     #[arg(long)]
     full_refresh: bool,
-    #[arg(long, value_name = "ADDR", hide = true)]
+    /// Serve the dashboard and metrics here, such as 4040. Beyond loopback, it needs SWIFTWATER_TOKEN
+    #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
 }
 
 impl RunFlags {
     /// Adds the listeners that the flags ask for, and gives what is left for the start.
     pub(super) fn apply_to(self, pipeline: &mut Pipeline) -> Result<RunOptions> {
-        if self.listen.is_some() {
-            return Err(Error::invalid("`--listen` is not supported yet")
-                .with_help("`--progress PATH` writes the same figures to a file"));
+        if let Some(address) = &self.listen {
+            pipeline.listen(address);
+            // Here, so that a mistake in the flag is not blamed on a line of the file.
+            pipeline.server.check().map_err(|error| error.context("`--listen`"))?;
         }
+        pipeline.server.announce = Some(|url| note(format!("dashboard: {url}")));
         if let Some(path) = &self.progress {
             pipeline.add_listener(ProgressFile::open(path)?);
         }

@@ -9,6 +9,7 @@ use super::document::{Document, Section};
 use super::flow::FlowOptions;
 use super::mistakes::Mistakes;
 use super::sql_place::find_word;
+use crate::monitor::parse_address;
 use crate::{Pipeline, Stream};
 
 const SINK_OPTIONS: [&str; 2] = ["target", "deadLetter"];
@@ -19,6 +20,9 @@ pub(super) async fn assemble(document: &Document, default_name: &str, mistakes: 
     let mut pipeline = Pipeline::new(options.text("name").unwrap_or_else(|| default_name.to_owned()));
     if let Some(storage) = options.text("storage") {
         pipeline = pipeline.storage(storage);
+    }
+    if let Some(address) = options.parsed("listen", parse_address) {
+        pipeline.listen(address);
     }
     if document.flows.is_empty() {
         options

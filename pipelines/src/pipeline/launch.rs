@@ -13,6 +13,7 @@ use swiftwater_engine::{
 use super::signals::Signals;
 use super::{CHECKPOINT_LOCATION, Flow, Pipeline, Running, Target, both};
 use crate::frame::check_actor_count;
+use crate::monitor::Server;
 use crate::planner::{FlowTerms, Query, plan_query};
 use crate::stack::{on_large_stack, poll_on_large_stack};
 use crate::stderr::{LogFormat, start_logging};
@@ -37,7 +38,8 @@ impl Pipeline {
     /// Finds every mistake that it can, asking the sources and sinks too, and moves no data. Returns text to print:
     /// each flow's plan, its actors, its checkpoint and what a replay does to its target.
     pub async fn check(&self) -> Result<String> {
-        Ok(self.for_every_flow(|flow| self.describe(flow)).await?.join("\n\n"))
+        let (plans, ()) = both(self.for_every_flow(|flow| self.describe(flow)).await, self.server.check())?;
+        Ok(plans.join("\n\n"))
     }
 
     /// The same for one flow.
@@ -55,7 +57,10 @@ impl Pipeline {
         for dataflow in dataflows.iter().filter(|dataflow| dataflow.storage.is_none()) {
             warn(&format!("flow `{}`: {NO_CHECKPOINT}", dataflow.name));
         }
-        Running::start(dataflows, &self.listeners).await
+        match Server::start(self).await? {
+            Some(server) => Running::start_with_server(dataflows, &self.listeners, server).await,
+            None => Running::start(dataflows, &self.listeners).await,
+        }
     }
 
     /// Plans every flow, and opens no source.

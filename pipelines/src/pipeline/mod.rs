@@ -28,6 +28,7 @@ use swiftwater_engine::{Error, Location, Result, Sink};
 
 use crate::dialect::Session;
 use crate::frame::Origin;
+use crate::monitor::ServerOptions;
 use crate::planner::OutputMode;
 use crate::{Frame, StaticTable, Stream};
 
@@ -42,7 +43,8 @@ pub struct Pipeline {
     sinks: BTreeMap<String, Target>,
     flows: Vec<Flow>,
     listeners: Vec<Arc<dyn Listener>>,
-    report_interval: Duration,
+    pub(crate) report_interval: Duration,
+    pub(crate) server: ServerOptions,
 }
 
 struct Target {
@@ -60,6 +62,7 @@ impl Pipeline {
             flows: Vec::new(),
             listeners: Vec::new(),
             report_interval: DEFAULT_REPORT_INTERVAL,
+            server: ServerOptions::default(),
         }
     }
 
@@ -148,6 +151,19 @@ impl Pipeline {
     /// The time between progress reports. By default 5 seconds.
     pub fn report_every(&mut self, interval: Duration) -> &mut Self {
         self.report_interval = interval;
+        self
+    }
+
+    /// Serves the dashboard, metrics and probes while the flows run. A port alone, such as `4040`, is on loopback.
+    /// An address that other machines can reach, such as `0.0.0.0:4040`, needs a token.
+    pub fn listen(&mut self, address: impl ToString) -> &mut Self {
+        self.server.address = Some(address.to_string());
+        self
+    }
+
+    /// What readers of the dashboard and metrics must give. By default, the variable `SWIFTWATER_TOKEN`.
+    pub fn listen_token(&mut self, token: impl Into<String>) -> &mut Self {
+        self.server.token = Some(token.into().into());
         self
     }
 }

@@ -8,17 +8,19 @@ use swiftwater_engine::{Dataflow, Error, FlowHandle, Result};
 
 use super::both;
 use super::signals::Signals;
+use crate::monitor::Server;
 
 /// Watches and stops the flows together. Dropping it leaves them running.
 #[derive(Clone, Debug)]
 #[must_use = "without this, nothing hears of a flow's failure or stops it cleanly"]
 pub struct Running {
     flows: Vec<FlowHandle>,
+    server: Option<Server>,
 }
 
 impl Running {
     pub(crate) fn new(flows: Vec<FlowHandle>) -> Self {
-        Self { flows }
+        Self { flows, server: None }
     }
 
     /// Starts every flow, or none.
@@ -33,6 +35,30 @@ impl Running {
         Ok(running)
     }
 
+    /// The same, and `server` shows the flows until all have ended.
+    pub(super) async fn start_with_server(
+        dataflows: Vec<Dataflow>,
+        listeners: &[Arc<dyn Listener>],
+        server: Server,
+    ) -> Result<Self> {
+        let started = Self::start(dataflows, &[&[server.listener()], listeners].concat()).await;
+        let Ok(Self { flows, .. }) = started else {
+            server.close().await;
+            return started;
+        };
+        let running = Self { flows: flows.clone(), server: Some(server.clone()) };
+        tokio::spawn(async move {
+            join_all(flows.iter().map(FlowHandle::await_termination)).await;
+            server.close().await;
+        });
+        Ok(running)
+    }
+
+    /// Such as `http://127.0.0.1:4040`, if the pipeline was told to [`listen`](crate::Pipeline::listen).
+    pub fn dashboard_url(&self) -> Option<&str> {
+        self.server.as_ref().map(|server| server.url.as_str())
+    }
+
     /// In the order in which they were added.
     pub fn flows(&self) -> &[FlowHandle] {
         &self.flows
@@ -44,7 +70,11 @@ impl Running {
 
     /// Stops every flow with a last checkpoint. Gives the error of each that failed, now or earlier.
     pub async fn stop(&self) -> Result<()> {
-        Error::all(join_all(self.flows.iter().map(FlowHandle::stop)).await.into_iter().filter_map(Result::err))
+        let outcomes = join_all(self.flows.iter().map(FlowHandle::stop)).await;
+        if let Some(server) = &self.server {
+            server.close().await;
+        }
+        Error::all(outcomes.into_iter().filter_map(Result::err))
     }
 
     /// Waits until every flow has written and checkpointed all that its sources hold now.

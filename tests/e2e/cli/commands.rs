@@ -65,7 +65,7 @@ async fn a_closed_standard_output_is_no_panic() {
 async fn a_flag_that_cannot_be_obeyed_is_refused() {
     let folder = with_starter().await;
     for (flag, value, expected) in [
-        ("--listen", "127.0.0.1:0", "`--listen` is not supported"),
+        ("--listen", "everywhere", "`--listen`: `everywhere` is not an address"),
         ("--progress", "missing/progress.json", "cannot write progress to missing/progress.json"),
     ] {
         assert_has(&failure(&mut swiftwater(&folder, &["run", "shop.toml", flag, value])).await, expected);

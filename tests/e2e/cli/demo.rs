@@ -12,6 +12,7 @@ async fn the_demo_says_that_its_broker_is_simulated_and_shows_latency() {
     demo.wait_for_output("latency p50").await;
     assert!(demo.stop(Signal::SIGINT).await.success(), "{}", demo.output());
     assert_has(&demo.stdout(), "simulated");
+    assert_has(&demo.stdout(), "The dashboard is at http://127.0.0.1:");
 }
 
 #[tokio::test]

@@ -26,29 +26,32 @@ pub(super) struct DemoFlags {
     /// End after this many seconds, and not only at Ctrl-C
     #[arg(long, value_name = "N")]
     seconds: Option<NonZeroU32>,
+    /// Serve the dashboard here. Port 0 takes any that is free
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    listen: String,
 }
 
-pub(super) async fn demo(DemoFlags { brokers, seconds }: DemoFlags) -> Result<()> {
+pub(super) async fn demo(DemoFlags { brokers, seconds, listen }: DemoFlags) -> Result<()> {
     let signals = Signals::listen()?;
     let broker = match brokers {
         Some(address) => Broker::real(address).await?,
         None => Broker::simulated()?,
     };
     let length = seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds.get().into()));
-    let outcome = run(&broker, length, &signals).await;
+    let outcome = run(&broker, length, &listen, &signals).await;
     outcome.and(broker.clean_up().await)
 }
 
-async fn run(broker: &Broker, length: Duration, signals: &Signals) -> Result<()> {
-    print(introduction(broker))?;
+async fn run(broker: &Broker, length: Duration, listen: &str, signals: &Signals) -> Result<()> {
     let checkpoints =
         tempfile::tempdir().map_err(|cause| Error::external(format!("cannot make a temporary folder: {cause}")))?;
     let mut pipeline = totals(broker)?.storage(&checkpoints);
     let (reports, mut lines) = unbounded_channel();
-    pipeline.report_every(Duration::from_secs(1)).on_progress(move |progress| {
+    pipeline.listen(listen).report_every(Duration::from_secs(1)).on_progress(move |progress| {
         reports.send(progress_line(progress)).ok();
     });
     let running = pipeline.start().await?;
+    print(introduction(broker, running.dashboard_url().unwrap_or_default()))?;
     let outcome = tokio::select! {
         Err(error) = payments::send(broker) => Err(error),
         outcome = running.await_termination() => outcome,
@@ -82,7 +85,7 @@ fn totals(broker: &Broker) -> Result<Pipeline> {
     Ok(pipeline)
 }
 
-fn introduction(broker: &Broker) -> String {
+fn introduction(broker: &Broker, dashboard: &str) -> String {
     let Broker { address, payments, totals, .. } = broker;
     let place = if broker.is_simulated() {
         "a simulated Kafka broker inside this process (`--brokers` uses a real one)".to_owned()
@@ -95,6 +98,7 @@ fn introduction(broker: &Broker) -> String {
          Query:   {QUERY}\n\
          Output:  the user's new totals after every payment, in topic {totals}\n\
          Latency: from a payment's timestamp until the broker acknowledges its result\n\n\
+         The dashboard is at {dashboard}\n\
          Ctrl-C stops the demo.\n",
         rate = grouped(payments::PER_SECOND.into()),
     )
