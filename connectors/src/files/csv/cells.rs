@@ -25,10 +25,12 @@ pub(super) fn infer(values: &[&str], spelling: &Spelling) -> DataType {
     }
 }
 
-/// The first of a few values, such as `n/a`, that keep a column of numbers from being one.
+/// The first value that keeps a column of numbers from being one: `1,5`, or one of a few such as `n/a`.
 pub(super) fn stray_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
     let mut strays = values.iter().filter(|value| float::<f64>(value.trim()).is_none());
-    strays.next().copied().filter(|_| strays.count() < values.len() / 2)
+    let first = *strays.next()?;
+    let has_comma = |text: &str| text.contains(',') && float::<f64>(&text.trim().replace([',', '.'], "")).is_some();
+    (has_comma(first) || strays.count() < values.len() / 2).then_some(first)
 }
 
 /// Not a code with leading zeros, nor a telephone number.
@@ -39,4 +41,15 @@ fn is_plain_number(text: &str) -> bool {
 fn is_long_integer(text: &str) -> bool {
     let digits = text.trim_start_matches('-');
     digits.len() > f64::DIGITS as usize && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_with_decimal_commas_are_pointed_out_however_many() {
+        assert_eq!(stray_among_numbers(&["1234,5", "0,25", "1.234,5"]), Some("1234,5"));
+        assert_eq!(stray_among_numbers(&["Smith, Jones", "Zed", "17"]), None);
+    }
 }
