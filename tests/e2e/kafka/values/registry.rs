@@ -104,7 +104,8 @@ async fn an_outage_of_the_registry_delays_rows_and_makes_none_bad() -> Result<()
 #[tokio::test]
 async fn a_refused_password_stops_the_flow_and_is_never_shown() -> Result<()> {
     let registry = MockRegistry::start().await;
-    let topic = topic_of([framed(registry.state().add("counts", json!({"schema": COUNT})), &[2])]).await;
+    let id = registry.state().add("counts", json!({"schema": COUNT}));
+    let topic = topic_of([framed(id, &[2])]).await;
     let source = from_start(&topic).await.avro_schema(COUNT);
     let with_login =
         |password: &str| source.clone().schema_registry(registry.url().replace("://", &format!("://user:{password}@")));
