@@ -3,6 +3,7 @@
 mod api;
 mod cli;
 mod event_time;
+mod faults;
 mod feed;
 mod files;
 mod handlers;

@@ -8,6 +8,7 @@
 //! listen on loopback only, and they and their folders go away with the process that started them, even a killed one.
 
 mod conda;
+mod disk;
 mod folder;
 mod guard;
 mod kafka;
@@ -21,6 +22,7 @@ mod self_test;
 mod tls;
 mod wait;
 
+pub use disk::SmallDisk;
 pub use folder::{Folder, unprivileged};
 pub use kafka::{Broker, KafkaBuilder, KafkaServer, Record, SASL_PASSWORD, SASL_USER, kafka, kafka_class_path};
 pub use ports::free_port;

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -29,11 +30,14 @@ struct Faults {
     delay: Duration,
 }
 
+type RequestTest = Box<dyn Fn(&[u8]) -> bool + Send>;
+
 #[derive(Default)]
 struct Shared {
     faults: watch::Sender<Faults>,
-    /// The request whose reply is to be lost.
-    doomed_request: Mutex<Option<Vec<u8>>>,
+    /// Knows the request whose reply is to be lost.
+    doomed_request: Mutex<Option<RequestTest>>,
+    hits: AtomicU64,
 }
 
 impl Proxy {
@@ -61,6 +65,11 @@ impl Proxy {
     /// How many connections have arrived so far.
     pub fn connections(&self) -> u64 {
         self.shared.faults.borrow().accepted
+    }
+
+    /// How often a stall has held bytes back, or an open connection was cut.
+    pub fn hits(&self) -> u64 {
+        self.shared.hits.load(Ordering::Relaxed)
     }
 
     /// Holds back the bytes of every connection, new ones too, and keeps the sockets open.
@@ -97,7 +106,13 @@ impl Proxy {
     ///
     /// With `b"COMMIT"` that is a commit of unknown outcome.
     pub fn lose_reply_to(&self, bytes: &[u8]) {
-        *self.shared.doomed_request.lock() = Some(bytes.to_vec());
+        let wanted = bytes.to_vec();
+        self.lose_reply_when(move |request| request.windows(wanted.len()).any(|window| window == wanted));
+    }
+
+    /// The same for the next request of which `is_doomed` holds.
+    pub fn lose_reply_when(&self, is_doomed: impl Fn(&[u8]) -> bool + Send + 'static) {
+        *self.shared.doomed_request.lock() = Some(Box::new(is_doomed));
     }
 
     /// Whether the request given to [`lose_reply_to`](Self::lose_reply_to) has yet to come.
@@ -143,14 +158,16 @@ impl Connection {
         server.set_nodelay(true)?;
         let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
         let requests = self.forward(from_client, to_server, |bytes| {
-            let matches = |wanted: &mut Vec<u8>| bytes.windows(wanted.len()).any(|window| window == wanted);
-            *self.doomed.lock() |= self.shared.doomed_request.lock().take_if(matches).is_some();
+            *self.doomed.lock() |= self.shared.doomed_request.lock().take_if(|is_doomed| is_doomed(bytes)).is_some();
             true
         });
         let replies = self.forward(from_server, to_client, |_| !*self.doomed.lock());
         tokio::select! {
             biased;
-            () = self.until(|faults| self.number < faults.cut_below) => Ok(()),
+            () = self.until(|faults| self.number < faults.cut_below) => {
+                self.shared.hits.fetch_add(1, Ordering::Relaxed);
+                Ok(())
+            }
             ended = requests => ended,
             ended = replies => ended,
         }
@@ -177,6 +194,8 @@ impl Connection {
         let write = async {
             loop {
                 let next = in_flight.recv().await;
+                let is_held = self.number < self.shared.faults.borrow().stalled_below;
+                self.shared.hits.fetch_add(is_held.into(), Ordering::Relaxed);
                 // A stalled network does not pass on the other side's closing either.
                 self.until(|faults| self.number >= faults.stalled_below).await;
                 let Some((due, bytes)) = next else { return Ok(()) };

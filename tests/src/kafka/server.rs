@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::broker::Broker;
 use super::java::java;
@@ -26,6 +27,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("transaction.state.log.replication.factor", "1"),
     ("transaction.state.log.min.isr", "1"),
     ("transaction.state.log.num.partitions", "1"),
+    ("transaction.abort.timed.out.transaction.cleanup.interval.ms", "500"),
     ("group.initial.rebalance.delay.ms", "0"),
     // A killed broker may register again only when its old session has run out.
     ("broker.heartbeat.interval.ms", "500"),
@@ -42,7 +44,7 @@ pub struct KafkaBuilder {
     settings: BTreeMap<String, String>,
     jvm: &'static [&'static str],
     secured: bool,
-    proxied: bool,
+    proxies: usize,
 }
 
 impl KafkaBuilder {
@@ -64,7 +66,12 @@ impl KafkaBuilder {
 
     /// Adds a listener behind a [`Proxy`]. The broker advertises the proxy, so clients cannot go round it.
     pub fn proxied(self) -> Self {
-        Self { proxied: true, ..self }
+        self.proxies(1)
+    }
+
+    /// Adds several, so that each client can have faults of its own.
+    pub fn proxies(self, proxies: usize) -> Self {
+        Self { proxies, ..self }
     }
 
     pub async fn start(mut self) -> KafkaServer {
@@ -74,10 +81,11 @@ impl KafkaBuilder {
             names.extend(["SSL", "SASL_PLAINTEXT", "SASL_SSL"]);
             self = self.with_credentials(&folder);
         }
-        names.extend(self.proxied.then_some("PROXIED"));
         let ports: BTreeMap<_, _> = names.into_iter().map(|name| (name, free_port())).collect();
-        let proxy = ports.get("PROXIED").map(|&port| Proxy::start(port));
-        self = self.with_listeners(&ports, proxy.as_ref()).setting("log.dirs", folder.path().join("log").display());
+        let hidden_ports: Vec<_> = (0..self.proxies).map(|_| free_port()).collect();
+        let proxies: Vec<_> = hidden_ports.iter().map(|&port| Arc::new(Proxy::start(port))).collect();
+        let proxied = hidden_ports.into_iter().zip(proxies.iter().map(|proxy| proxy.port()));
+        self = self.with_listeners(&ports, proxied).setting("log.dirs", folder.path().join("log").display());
 
         let lines: String = self.settings.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
         let properties = folder.write("server.properties", lines);
@@ -89,16 +97,17 @@ impl KafkaBuilder {
         Process::run(&mut format).await;
 
         let broker = Broker::at(&format!("127.0.0.1:{}", ports["PLAINTEXT"]));
-        let mut server = KafkaServer { process: None, broker, ports, proxy, jvm: self.jvm, properties, folder };
+        let mut server = KafkaServer { process: None, broker, ports, proxies, jvm: self.jvm, properties, folder };
         server.restart().await;
         server
     }
 
-    fn with_listeners(self, ports: &BTreeMap<&str, u16>, proxy: Option<&Proxy>) -> Self {
+    /// Each of `proxied` is the port that is bound and the one that is advertised.
+    fn with_listeners(self, ports: &BTreeMap<&str, u16>, proxied: impl Iterator<Item = (u16, u16)>) -> Self {
+        let direct = ports.iter().map(|(&name, &port)| (name.to_owned(), (port, port)));
         let (mut bound, mut advertised, mut protocols) = (vec![], vec![], vec![]);
-        for (&name, &port) in ports {
-            let public = proxy.filter(|_| name == "PROXIED").map_or(port, Proxy::port);
-            let protocol = if matches!(name, "CONTROLLER" | "PROXIED") { "PLAINTEXT" } else { name };
+        for (name, (port, public)) in direct.chain((0..).map(|number| format!("PROXIED{number}")).zip(proxied)) {
+            let protocol = if name == "CONTROLLER" || name.starts_with("PROXIED") { "PLAINTEXT" } else { &name };
             bound.push(format!("{name}://127.0.0.1:{port}"));
             advertised.push(format!("{name}://127.0.0.1:{public}"));
             protocols.push(format!("{name}:{protocol}"));
@@ -131,7 +140,7 @@ pub struct KafkaServer {
     process: Option<Process>,
     broker: Broker,
     ports: BTreeMap<&'static str, u16>,
-    proxy: Option<Proxy>,
+    proxies: Vec<Arc<Proxy>>,
     jvm: &'static [&'static str],
     properties: PathBuf,
     folder: Folder,
@@ -140,7 +149,7 @@ pub struct KafkaServer {
 impl KafkaServer {
     pub fn builder() -> KafkaBuilder {
         let settings = SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        KafkaBuilder { settings, jvm: SMALL_JVM, secured: false, proxied: false }
+        KafkaBuilder { settings, jvm: SMALL_JVM, secured: false, proxies: 0 }
     }
 
     pub async fn start() -> Self {
@@ -174,7 +183,12 @@ impl KafkaServer {
 
     /// The proxy of a [proxied](KafkaBuilder::proxied) broker. Give its address to the client under test.
     pub fn proxy(&self) -> &Proxy {
-        self.proxy.as_ref().expect("a `proxied` broker")
+        self.proxies.first().expect("a `proxied` broker")
+    }
+
+    /// All of its [proxies](KafkaBuilder::proxies).
+    pub fn proxies(&self) -> &[Arc<Proxy>] {
+        &self.proxies
     }
 }
 
