@@ -10,7 +10,7 @@ use swiftwater_connectors::feed::{Feed, FeedStatus, TableStatus};
 use swiftwater_engine::time::format_time;
 use swiftwater_engine::{Error, Result};
 
-use super::terminal::print;
+use super::terminal::{note, print};
 use crate::pipeline::Signals;
 
 #[derive(clap::Subcommand)]
@@ -94,7 +94,11 @@ impl FeedCommand {
                 let (feed, signals) =
                     (source.feed().to(to).option("flushInterval", flush_interval), Signals::listen()?);
                 tokio::select! {
-                    running = feed.start() => running?.stop_after(signals.first()).await,
+                    started = feed.start() => {
+                        let running = started?;
+                        note("The feed is running. `swiftwater feed status` shows its tables.");
+                        running.stop_after(signals.first()).await
+                    }
                     () = signals.first() => Ok(()),
                 }
             }

@@ -1,5 +1,7 @@
 //! Kills, and a server that goes away.
 
+use std::time::Instant;
+
 use futures::SinkExt;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -23,13 +25,13 @@ async fn the_history_matches_the_table_after_random_changes_with_kills_in_betwee
         for round in 0..9 {
             // The changes go on while the process starts, takes its snapshots and is killed.
             let mut process = case.spawn();
-            let mut left = random.random_range(0..120);
+            let (mut left, spawned) = (random.random_range(0..120), Instant::now());
             while left > 0 {
                 let transaction: String = (0..random.random_range(1..4)).map(|_| random_change(&mut random)).collect();
                 client.batch_execute(&transaction).await.unwrap();
                 tokio::time::sleep(Duration::from_millis(4)).await;
-                assert!(process.exit_status().is_none(), "{}", process.output());
-                left -= i32::from(process.stderr().contains("goes to"));
+                assert!(process.exit_status().is_none() && spawned.elapsed() < PATIENCE, "{}", process.output());
+                left -= i32::from(process.stderr().contains("is running"));
             }
             match round {
                 3 => case.execute("ALTER TABLE orders ALTER quantity TYPE bigint").await,
