@@ -50,7 +50,8 @@ const FAR_CONSUMER: Table = &[
 
 /// No row waits out the linger: the writer cuts it short once it has handed a round over.
 /// The topic's limit decides which messages are too large, short of ours.
-const PRODUCER: Table = &[("linger.ms", "5"), ("max.in.flight", "5"), ("message.max.bytes", "67108864")];
+const PRODUCER: Table =
+    &[("linger.ms", "5"), ("max.in.flight", "5"), ("batch.num.messages", "1000000"), ("message.max.bytes", "67108864")];
 
 const FIXED_CONSUMER: Table = &[
     ("enable.auto.commit", "false"),

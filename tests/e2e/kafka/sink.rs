@@ -149,3 +149,22 @@ async fn a_backlog_larger_than_every_queue_arrives_whole_and_in_order() -> Resul
     assert!(written.into_iter().eq((0..50).flat_map(|key| (key..60_000).step_by(50))));
     Ok(())
 }
+
+#[tokio::test]
+async fn each_key_keeps_its_order_while_trickles_and_floods_alternate() -> Result<()> {
+    let (broker, input, output) = (kafka().await, kafka().await.topic(2).await, kafka().await.topic(3).await);
+    let job = Job::new();
+    let running = job.pipeline(from_start(&input).await, COPY, connector().await.topic(&output))?.start().await?;
+    let mut sent = 0;
+    for rows in [50, 2_000].repeat(20) {
+        broker.produce(&input, (sent..sent + rows).map(|n| Record::new(n.to_string()).key((n % 50).to_string()))).await;
+        sent += rows;
+    }
+    eventually_eq(sent, async || broker.end_offsets(&output).await.iter().sum::<i64>()).await;
+    running.stop().await?;
+
+    let mut written = numbers_in(&broker.records(&output).await);
+    written.sort_by_key(|n| n % 50);
+    assert!(written.into_iter().eq((0..50).flat_map(|key| (key..sent).step_by(50))));
+    Ok(())
+}

@@ -1,5 +1,6 @@
 //! Hands messages to librdkafka in batches, and reads its delivery reports.
 
+use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::task::{Context, Poll};
@@ -56,7 +57,7 @@ impl Report<'_> {
 
 pub struct Producer {
     /// A flush lasts for as long as a report is kept.
-    last_report: Option<Event>,
+    last_report: RefCell<Option<Event>>,
     topics: hashbrown::HashMap<String, Topic>,
     /// Messages by partition. Empty between calls, and kept for its memory.
     gathered: Vec<Vec<rd::rd_kafka_message_t>>,
@@ -72,7 +73,14 @@ unsafe impl Send for Producer {}
 impl Producer {
     pub fn new(client: Client) -> Self {
         let events = Events::of(&client);
-        Self { last_report: None, topics: <_>::default(), gathered: Vec::new(), reported: Vec::new(), events, client }
+        Self {
+            last_report: None.into(),
+            topics: <_>::default(),
+            gathered: Vec::new(),
+            reported: Vec::new(),
+            events,
+            client,
+        }
     }
 
     pub fn open_topic(&mut self, name: &str) -> Result<(), Fault> {
@@ -159,7 +167,7 @@ impl Producer {
 
     /// Lends out each report that has arrived, and returns the client's errors.
     pub fn serve(&mut self, mut reported: impl FnMut(Report<'_>)) -> Vec<Fault> {
-        let (messages, last_report) = (&mut self.reported, &mut self.last_report);
+        let (messages, last_report) = (&mut self.reported, self.last_report.get_mut());
         // SAFETY: the event is a delivery report, which owns its messages until we return. The vector has the
         // room that we state, and a pointer that is not null has the layout of a reference.
         self.events.serve(|event| unsafe {
@@ -172,11 +180,11 @@ impl Producer {
     }
 
     pub fn prolongs_flush(&self) -> bool {
-        self.last_report.is_some()
+        self.last_report.borrow().is_some()
     }
 
-    pub fn let_flush_end(&mut self) {
-        self.last_report = None;
+    pub fn let_flush_end(&self) {
+        self.last_report.take();
     }
 
     /// Fails every message that is not on its way to a broker.

@@ -86,6 +86,9 @@ impl Layout {
     }
 }
 
+/// About what Kafka adds to the key and value of a record.
+pub const RECORD_OVERHEAD: usize = 12;
+
 /// A batch as the parts of messages.
 pub struct Messages {
     keys: Option<BinaryArray>,
@@ -131,10 +134,10 @@ impl Messages {
         (offsets[row] as usize..offsets[row + 1] as usize).map(header).collect()
     }
 
-    /// Of the values.
+    /// About what they take in a request.
     pub fn bytes(&self) -> usize {
-        let offsets = self.encoded.values.value_offsets();
-        (offsets[offsets.len() - 1] - offsets[0]) as usize
+        let span = |array: &BinaryArray| (array.value_offsets()[array.len()] - array.value_offsets()[0]) as usize;
+        span(&self.encoded.values) + self.keys.as_ref().map_or(0, span) + self.encoded.values.len() * RECORD_OVERHEAD
     }
 }
 

@@ -5,6 +5,7 @@ mod notes;
 mod outcomes;
 mod partitions;
 mod rounds;
+mod sharing;
 mod shipments;
 mod transactions;
 mod writer;
@@ -21,6 +22,7 @@ use swiftwater_engine::{
 
 use self::layout::Layout;
 use self::partitions::PartitionCounts;
+use self::sharing::Sharing;
 use self::transactions::Transactions;
 use self::writer::KafkaWriter;
 use super::cluster::{Cluster, Retries, topic_name};
@@ -160,10 +162,11 @@ impl SinkPlan for KafkaPlan {
             let transactions = Transactions::new(target.clone(), &flow);
             return Ok(vec![Box::new(KafkaWriter::new(target, flow, producer, Some(transactions)))]);
         }
-        let open = move |_| -> Result<Box<dyn Writer>> {
+        let open = move |sharing| -> Result<Box<dyn Writer>> {
             let producer = target.producer(&writer::in_order(target.sink.settings.clone()))?;
-            Ok(Box::new(KafkaWriter::new(target.clone(), flow.clone(), producer, None)))
+            let sharing = if target.distance == Distance::Near { sharing } else { Sharing::Alone };
+            Ok(Box::new(KafkaWriter::new(target.clone(), flow.clone(), producer, None).sharing(sharing)))
         };
-        off_thread(move || (0..count).map(open).collect()).await
+        off_thread(move || Sharing::among_writers().take(count).map(open).collect()).await
     }
 }

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 
 use swiftwater_engine::{Error, Result};
 
+use super::layout::RECORD_OVERHEAD;
 use super::shipments::{Shipments, shipment_of};
 use crate::kafka::ffi::{Code, Fault, Producer, Report, Ticket};
 use crate::kafka::settings::Settings;
 
 /// librdkafka's own `batch.size`.
 const REQUEST_BYTES: usize = 1_000_000;
-/// About what Kafka adds to the key and value of a record.
-const RECORD_OVERHEAD: usize = 8;
 
 pub struct Outcomes {
     pub shipments: Shipments,
@@ -22,7 +21,7 @@ pub struct Outcomes {
     pub last_fault: Option<Fault>,
     /// Partitions that refused rows which will go again. Any later row that they store has to follow those.
     gaps: HashSet<Option<(usize, i32)>>,
-    request_bytes: usize,
+    pub request_bytes: usize,
     next_request_bytes: usize,
 }
 

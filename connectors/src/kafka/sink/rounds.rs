@@ -4,17 +4,17 @@
 //! that are ready, its thread spins until the answer comes, which on a small machine takes the broker's own core. So
 //! rows gather here instead. Handing them over must not wake a send of the first few either, so the producer lingers,
 //! and a flush ends the linger once it has them all. While rounds are tiny the flush is kept going, which spares each
-//! of them two thread wake-ups.
+//! of them two thread wake-ups. For the same reason, a round has no more for a partition than one request holds.
 
+use std::collections::VecDeque;
 use std::sync::mpsc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::FutureExt;
-use swiftwater_engine::Parcel;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
-use super::layout::Messages;
+use super::sharing::Load;
 use crate::kafka::ffi::{Client, Producer};
 use crate::kafka::settings::{Distance, Settings};
 use crate::kafka::threads::detach;
@@ -25,12 +25,35 @@ const MESSAGES_IN_FLIGHT: usize = 5;
 const TINY_ROUND: usize = 16;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub type Round = Vec<(Parcel, Messages)>;
+/// Counts the rows that the producer has been handed in one round.
+#[derive(Default)]
+struct Round {
+    rows_by_partition: Vec<usize>,
+    bytes: usize,
+}
+
+impl Round {
+    #[inline]
+    fn count(&mut self, partition: u32) {
+        let partition = partition as usize;
+        if partition >= self.rows_by_partition.len() {
+            self.rows_by_partition.resize(partition + 1, 0);
+        }
+        self.rows_by_partition[partition] += 1;
+    }
+
+    /// Supposes that further rows spread over the partitions as these did.
+    fn fullest_request_with(&self, load: &Load) -> usize {
+        let (most, all) = (self.rows_by_partition.iter().max(), self.rows_by_partition.iter().sum::<usize>());
+        most.map_or(0, |most| (self.bytes + load.messages.bytes()) * most / all)
+    }
+}
 
 pub struct Rounds {
-    gathered: Round,
+    gathered: VecDeque<Load>,
     rows: usize,
     bytes: usize,
+    round: Round,
     distance: Distance,
     /// A flush blocks until its rows are answered, so it has a thread. `None` if the user chose a linger.
     flusher: Option<mpsc::Sender<(Client, oneshot::Sender<()>)>>,
@@ -44,7 +67,7 @@ impl Rounds {
             detach(move || orders.into_iter().for_each(|(client, _dropped_when_done)| client.flush(FLUSH_TIMEOUT)));
             flusher
         });
-        Self { gathered: Vec::new(), rows: 0, bytes: 0, distance, flusher, flush: None }
+        Self { gathered: VecDeque::new(), rows: 0, bytes: 0, round: Round::default(), distance, flusher, flush: None }
     }
 
     /// Near a broker, few enough rows that they stay in cache. Far from it, enough to fill the round trip.
@@ -56,14 +79,18 @@ impl Rounds {
         self.rows < rows && self.bytes < bytes
     }
 
-    pub fn add(&mut self, parcel: Parcel, messages: Messages) {
-        self.rows += parcel.batch().len();
-        self.bytes += messages.bytes();
-        self.gathered.push((parcel, messages));
+    pub fn is_empty(&self) -> bool {
+        self.gathered.is_empty()
     }
 
-    /// Ready when the gathered rows can go, with this many still `unanswered`.
-    pub fn poll_next(&mut self, cx: &mut Context<'_>, producer: &mut Producer, unanswered: usize) -> Poll<Round> {
+    pub fn add(&mut self, load: Load) {
+        self.rows += load.parcel.batch().len();
+        self.bytes += load.messages.bytes();
+        self.gathered.push_back(load);
+    }
+
+    /// Ready when a new round can begin, with this many still `unanswered`.
+    pub fn poll_next(&mut self, cx: &mut Context<'_>, producer: &Producer, unanswered: usize) -> Poll<()> {
         if self.gathered.is_empty() || unanswered >= MESSAGES_IN_FLIGHT {
             return Poll::Pending;
         }
@@ -73,8 +100,23 @@ impl Rounds {
             ready!(flush.poll_unpin(cx)).ok();
             self.flush = None;
         }
-        (self.rows, self.bytes) = (0, 0);
-        Poll::Ready(std::mem::take(&mut self.gathered))
+        self.round = Round::default();
+        Poll::Ready(())
+    }
+
+    /// The oldest load, if the round's requests have room for it. The first always fits.
+    pub fn take(&mut self, request_bytes: usize) -> Option<Load> {
+        let load = self.gathered.pop_front_if(|load| self.round.fullest_request_with(load) <= request_bytes)?;
+        self.rows -= load.parcel.batch().len();
+        self.bytes -= load.messages.bytes();
+        self.round.bytes += load.messages.bytes();
+        Some(load)
+    }
+
+    /// Notes where a row of this round goes.
+    #[inline]
+    pub fn count(&mut self, partition: u32) {
+        self.round.count(partition);
     }
 
     /// Sends what the producer has been handed. A flush that is still going does that already.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use arrow::array::RecordBatch;
 use swiftwater_engine::{Error, Parcel, Result};
 
+use super::sharing::Receipt;
 use crate::kafka::ffi::Ticket;
 
 /// The most of an open transaction's rows that are kept, in case it has to be aborted and written again.
@@ -27,6 +28,7 @@ struct Shipment {
     rows: RecordBatch,
     /// Until it is confirmed.
     parcel: Option<Parcel>,
+    receipt: Option<Receipt>,
     /// How many rows are neither stored nor rejected.
     open: usize,
     to_resend: Vec<u32>,
@@ -52,12 +54,12 @@ impl Shipments {
         Self { transactional, ..Self::default() }
     }
 
-    pub fn add(&mut self, parcel: Parcel) -> ShipmentId {
+    pub fn add(&mut self, parcel: Parcel, receipt: Option<Receipt>) -> ShipmentId {
         let rows = parcel.batch().rows.clone();
         let (open, added) = (rows.num_rows(), Instant::now());
         self.unanswered += open;
         let (to_resend, rejected) = (Vec::new(), Vec::new());
-        self.queue.push_back(Shipment { rows, parcel: Some(parcel), open, to_resend, rejected, added });
+        self.queue.push_back(Shipment { rows, parcel: Some(parcel), receipt, open, to_resend, rejected, added });
         let id = self.first.wrapping_add(self.queue.len() as u32 - 1);
         self.close(ticket(id, 0), 0);
         id
@@ -99,6 +101,7 @@ impl Shipments {
             && let Some(parcel) = shipment.parcel.take()
         {
             parcel.confirm();
+            shipment.receipt.take().into_iter().for_each(Receipt::confirm);
             let kept = if self.transactional { self.shipment(ticket).rows.get_array_memory_size() } else { 0 };
             self.kept_bytes += kept;
         }

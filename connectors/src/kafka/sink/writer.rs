@@ -5,7 +5,6 @@
 //! waits for what is on its way, and starts a new producer on all that is not stored. If size was the cause, the
 //! new one makes smaller requests, until the row that is too large travels alone and is rejected.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -23,7 +22,8 @@ use super::Target;
 use super::layout::Messages;
 use super::outcomes::Outcomes;
 use super::partitions::partition_of;
-use super::rounds::{Round, Rounds};
+use super::rounds::Rounds;
+use super::sharing::{Load, Sharing};
 use super::shipments::{ShipmentId, ticket};
 use super::transactions::Transactions;
 use crate::kafka::cluster::topic_name;
@@ -47,6 +47,7 @@ pub struct KafkaWriter {
     flow: FlowContext,
     producer: Producer,
     transactions: Option<Transactions>,
+    sharing: Sharing,
     rounds: Rounds,
     outcomes: Outcomes,
     /// Rows with no key go to one partition, and those of the next round to the next.
@@ -62,14 +63,12 @@ impl Writer for KafkaWriter {
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (has_room, unanswered) = (self.rounds.has_room(), self.outcomes.shipments.unanswered);
-            // Both of its users are polled in this one task, in turn.
-            let producer = RefCell::new(&mut self.producer);
             tokio::select! {
                 biased;
-                () = poll_fn(|cx| producer.borrow().poll_events(cx)) => self.serve()?,
+                () = poll_fn(|cx| self.producer.poll_events(cx)) => self.serve()?,
                 _ = checks.tick(), if unanswered > 0 => self.check_for_stall(),
                 work = queue.next(), if has_room => match work {
-                    Work::Rows(parcel) => self.gather(parcel)?,
+                    Work::Rows(parcel) => self.gather(parcel).await?,
                     // Rows only ever wait for the broker.
                     Work::Flush => self.transactions.iter().for_each(|all| all.prepare(&self.producer.client, &queue)),
                     Work::Commit(commit) => {
@@ -77,9 +76,8 @@ impl Writer for KafkaWriter {
                         commit.confirm();
                     }
                 },
-                round = poll_fn(|cx| self.rounds.poll_next(cx, &mut producer.borrow_mut(), unanswered)) => {
-                    self.ship(round).await?;
-                }
+                Some(load) = self.sharing.take() => self.rounds.add(load),
+                () = poll_fn(|cx| self.rounds.poll_next(cx, &self.producer, unanswered)) => self.ship().await?,
             }
             while self.outcomes.halted {
                 self.restart().await?;
@@ -92,7 +90,12 @@ impl KafkaWriter {
     pub fn new(target: Arc<Target>, flow: FlowContext, producer: Producer, transactions: Option<Transactions>) -> Self {
         let outcomes = Outcomes::new(&target.sink.settings, transactions.is_some());
         let rounds = Rounds::new(&target.sink.settings, target.distance);
-        Self { target, flow, producer, transactions, rounds, outcomes, turn: 0, row_bytes: 0, trouble: None }
+        let sharing = Sharing::Alone;
+        Self { target, flow, producer, transactions, sharing, rounds, outcomes, turn: 0, row_bytes: 0, trouble: None }
+    }
+
+    pub fn sharing(self, sharing: Sharing) -> Self {
+        Self { sharing, ..self }
     }
 
     fn serve(&mut self) -> Result<()> {
@@ -114,21 +117,25 @@ impl KafkaWriter {
         }
     }
 
-    fn gather(&mut self, parcel: Parcel) -> Result<()> {
+    async fn gather(&mut self, parcel: Parcel) -> Result<()> {
         let messages = self.target.layout.encode(&parcel.batch().rows, self.row_bytes)?;
         self.row_bytes = messages.bytes() / parcel.batch().len().max(1);
-        self.rounds.add(parcel, messages);
+        let load = Load { parcel, messages, receipt: None };
+        let is_idle = self.rounds.is_empty() && self.outcomes.shipments.unanswered == 0;
+        if let Some(load) = if is_idle { self.sharing.pass(load).await } else { Some(load) } {
+            self.rounds.add(load);
+        }
         Ok(())
     }
 
-    async fn ship(&mut self, round: Round) -> Result<()> {
+    async fn ship(&mut self) -> Result<()> {
         if let Some(opening) = self.transactions.as_ref().and_then(|all| all.open_promptly(&self.producer.client)) {
             self.end_transaction(opening).await?;
         }
         self.turn = self.turn.wrapping_add(1);
-        for (parcel, messages) in round {
+        while let Some(Load { parcel, messages, receipt }) = self.rounds.take(self.outcomes.request_bytes) {
             let rows = 0..parcel.batch().len() as u32;
-            let id = self.outcomes.shipments.add(parcel);
+            let id = self.outcomes.shipments.add(parcel, receipt);
             self.send(id, &messages, rows).await?;
         }
         self.rounds.release(&self.producer.client);
@@ -184,7 +191,10 @@ impl KafkaWriter {
                 _ if let Some(refusal) = messages.refusal(row) => refusal.to_string(),
                 None => "one of its headers has no key".to_owned(),
                 Some(_) if partition >= count.get() => format!("topic `{topic}` has no partition {}", partition as i32),
-                Some(headers) => return Some(Outbound { partition, key, value: messages.value(row), headers, ticket }),
+                Some(headers) => {
+                    self.rounds.count(partition);
+                    return Some(Outbound { partition, key, value: messages.value(row), headers, ticket });
+                }
             };
             unfit.push((ticket, reason));
             None

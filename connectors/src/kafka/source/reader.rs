@@ -20,8 +20,8 @@ use super::columns::Columns;
 use crate::kafka::ffi::{Client, Code, Consumer, Fault, Message, Verdict};
 use crate::kafka::threads::{DropAside, detach};
 
-/// A batch ends with the message that takes its values past this.
-const MAX_BATCH_BYTES: usize = 1 << 20;
+/// A batch ends with the message that takes its values past this. It stays in cache, and four fit a producer's request.
+const MAX_BATCH_BYTES: usize = 225_000;
 
 pub struct KafkaReader {
     consumer: DropAside<Consumer>,
