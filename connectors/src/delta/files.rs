@@ -98,6 +98,14 @@ impl DataFiles {
         Ok(std::mem::take(&mut self.written))
     }
 
+    /// Whether all that has happened to the table's columns is that it gained some which may be null.
+    pub(super) fn still_fit(&self, table: &Table) -> bool {
+        let now = Self::new(table);
+        let gained = now.schema.fields().strip_prefix(&self.schema.fields()[..]);
+        now.partition_columns == self.partition_columns
+            && gained.is_some_and(|gained| gained.iter().all(|field| field.is_nullable()))
+    }
+
     /// The rows of each partition, without the columns that name it.
     fn split(&self, rows: RecordBatch) -> Result<Vec<(PartitionValues, RecordBatch)>> {
         if self.partition_columns.is_empty() {

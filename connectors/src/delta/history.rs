@@ -4,7 +4,7 @@ use delta_kernel::history_manager::{HistoryCommitType, first_version_after, late
 use swiftwater_engine::time::{format_time, now_micros};
 use swiftwater_engine::{Error, ErrorKind, Result};
 
-use super::kernel::{self, failure};
+use super::kernel::{self, failure, quietly};
 use super::table::within;
 use super::{Place, Table};
 use crate::formats::scalars;
@@ -41,17 +41,19 @@ impl Table {
     /// The last version of that time or earlier.
     pub(super) fn version_at(&self, time: i64) -> Result<u64> {
         let snapshot = kernel::snapshot(&self.place, &*self.engine, Some(self.version()))?;
-        let found = latest_version_as_of(&snapshot, &*self.engine, time / 1000, HistoryCommitType::Recreatable);
+        let found =
+            quietly(|| latest_version_as_of(&snapshot, &*self.engine, time / 1000, HistoryCommitType::Recreatable));
         found.map(|commit| commit.version).map_err(|cause| no_version(&self.place, time, cause))
     }
 
     /// The first version of that time or later, which may be the next to come.
     pub(super) fn version_from(&self, time: i64) -> Result<u64> {
         let snapshot = kernel::snapshot(&self.place, &*self.engine, Some(self.version()))?;
-        if snapshot.get_timestamp(&*self.engine).map_err(failure)? < time / 1000 {
+        if quietly(|| snapshot.get_timestamp(&*self.engine)).map_err(failure)? < time / 1000 {
             return Ok(self.version() + 1);
         }
-        let found = first_version_after(&snapshot, &*self.engine, time / 1000, HistoryCommitType::Recreatable);
+        let found =
+            quietly(|| first_version_after(&snapshot, &*self.engine, time / 1000, HistoryCommitType::Recreatable));
         found.map(|commit| commit.version).map_err(|cause| no_version(&self.place, time, cause))
     }
 }

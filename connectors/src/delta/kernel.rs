@@ -9,9 +9,11 @@ use delta_kernel::engine::to_json_bytes;
 use delta_kernel::{Engine, FilteredEngineData, Snapshot, SnapshotRef};
 use delta_kernel_engine::DefaultEngineBuilder;
 use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use swiftwater_engine::{Error, Result};
+use tracing::subscriber::NoSubscriber;
 
 use super::actions::{Action, DataFile, LOG, PartitionValues, commit_name, parse_lines};
 use super::place::{Place, RUNTIME, of_store};
@@ -40,7 +42,19 @@ pub(super) fn failure(error: delta_kernel::Error) -> Error {
     }
 }
 
+/// The kernel logs its errors as well as returning them, with a store's own words in them.
+pub(super) fn quietly<T>(call: impl FnOnce() -> T) -> T {
+    tracing::subscriber::with_default(NoSubscriber::default(), call)
+}
+
 pub(super) fn has_table(place: &Place) -> Result<bool> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let path = decode(place.url().path());
+    // The kernel decodes a listed name once too often, and would look in another folder.
+    if decode(&path) != path {
+        let problem = format!("{place}: the path of a Delta table cannot hold `%` and two hexadecimal digits");
+        return Err(Error::invalid(problem).for_option("path"));
+    }
     let is_entry = |name: &str| name.starts_with(|first: char| first.is_ascii_digit());
     // A log may be long, so it is listed last.
     Ok(place.inspect(&commit_name(0))?.is_some()
@@ -51,7 +65,8 @@ pub(super) fn has_table(place: &Place) -> Result<bool> {
 /// The newest version, if none is given.
 pub(super) fn snapshot(place: &Place, engine: &dyn Engine, version: Option<u64>) -> Result<SnapshotRef> {
     let builder = Snapshot::builder_for(place.url());
-    version.into_iter().fold(builder, |builder, version| builder.at_version(version)).build(engine).map_err(failure)
+    let builder = version.into_iter().fold(builder, |builder, version| builder.at_version(version));
+    quietly(|| builder.build(engine)).map_err(failure)
 }
 
 pub(super) fn files(snapshot: &SnapshotRef, engine: &dyn Engine) -> Result<Vec<DataFile>> {

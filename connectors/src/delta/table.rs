@@ -51,6 +51,7 @@ impl Table {
     /// Opens the table, and makes it first if there is none. One that exists keeps its own columns and layout.
     pub fn create(place: &Place, schema: &Schema, layout: &Layout) -> Result<Self> {
         if !kernel::has_table(place)? {
+            Self::check_vacant(place)?;
             let (schema, metadata) = Self::define(schema, layout).map_err(|error| within(place, error))?;
             let lines = [
                 Commit::new("CREATE TABLE").info(),
@@ -60,6 +61,17 @@ impl Table {
             place.create(&commit_name(0), lines.map(|line| format!("{line}\n")).concat().into())?;
         }
         Self::load(place, None)
+    }
+
+    /// A new table would hide Parquet files that are already there, and its upkeep would delete them.
+    pub(super) fn check_vacant(place: &Place) -> Result<()> {
+        let has_parquet = place.files()?.iter().any(|file| file.location.extension() == Some("parquet"));
+        // Another writer may have made the table just now.
+        if has_parquet && !kernel::has_table(place)? {
+            let error = Error::invalid(format!("{place} holds Parquet files, but no Delta table"));
+            return Err(error.with_help("give the new table a folder of its own").for_option("path"));
+        }
+        Ok(())
     }
 
     /// Checks what a new table would be.
@@ -100,7 +112,7 @@ impl Table {
                 engine,
             })
         };
-        load().map_err(|error| within(place, error))
+        kernel::quietly(load).map_err(|error| within(place, error))
     }
 
     pub fn place(&self) -> &Place {

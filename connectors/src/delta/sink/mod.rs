@@ -55,7 +55,7 @@ impl Sink for DeltaSink {
         off_the_runtime(move || {
             let place = &plan.sink.place;
             Table::define(&plan.input.schema, &plan.layout).map_err(|error| table::within(place, error))?;
-            Table::open(place)?.map_or(Ok(()), |table| plan.check(&table))?;
+            Table::open(place)?.map_or_else(|| Table::check_vacant(place), |table| plan.check(&table))?;
             Ok(Box::new(plan) as _)
         })
         .await

@@ -52,11 +52,10 @@ impl Target for TableWriter {
         match rows {
             Rows::Keyed(merger, changes) => drop(merger.commit(table, std::mem::take(changes), bare)?),
             Rows::Appended(files) => {
-                let (added, shape) = (files.finish()?, shape_of(table));
-                let mut commit = Commit { added, ..bare(table)? };
+                let mut commit = Commit { added: files.finish()?, ..bare(table)? };
                 while table.commit(&commit)? == Outcome::Conflict {
                     commit.marks = bare(table)?.marks;
-                    if shape_of(table) != shape {
+                    if !files.still_fit(table) {
                         return Err(table.within(Error::unavailable("its columns changed while rows were written")));
                     }
                 }
@@ -65,8 +64,4 @@ impl Target for TableWriter {
         fail_point!("delta.committed");
         Ok(())
     }
-}
-
-fn shape_of(table: &Table) -> impl PartialEq + use<> {
-    (table.schema(), table.configuration.metadata().partition_columns().to_vec())
 }

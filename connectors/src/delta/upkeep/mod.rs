@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use swiftwater_engine::Result;
 
 use super::Table;
+use super::kernel::quietly;
 use super::place::RUNTIME;
 
 /// Lets upkeep delete data files that no version within the retention needs.
@@ -72,7 +73,7 @@ impl Table {
         let started = chrono::Utc::now();
         self.refresh()?;
         let compacted = if compacts && self.property(COMPACT) != Some("false") { self.compact() } else { Ok(()) };
-        let checkpoint = self.write_checkpoint().map_err(|error| self.within(error))?;
+        let checkpoint = quietly(|| self.write_checkpoint()).map_err(|error| self.within(error))?;
         self.expire(started, &checkpoint.paths)?;
         compacted.map(|()| checkpoint.actions)
     }
