@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod delta;
 mod event_time;
 mod faults;
 mod feed;

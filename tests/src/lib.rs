@@ -16,6 +16,7 @@ mod ports;
 mod postgres;
 mod process;
 mod proxy;
+mod python;
 mod s3;
 #[cfg(test)]
 mod self_test;
@@ -29,6 +30,7 @@ pub use ports::free_port;
 pub use postgres::{Database, PostgresBuilder, PostgresServer, connect, postgres};
 pub use process::{Process, Signal, find_program};
 pub use proxy::Proxy;
+pub use python::delta_peer;
 pub use s3::{S3_BUCKET, S3Server, s3, s3_environment};
 pub use tls::Certificates;
 pub use wait::{PATIENCE, eventually, eventually_eq};

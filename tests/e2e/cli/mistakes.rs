@@ -30,7 +30,7 @@ startingOfsets = "earliest"
 valueFormat = "json"
 schema = "id BIGINT, amount BIGINT"
 [sources.shops]
-format = "csv"
+format = "console"
 [sinks.out]
 format = "console"
 [flows.big]
@@ -60,7 +60,7 @@ async fn every_mistake_is_reported_at_its_line_however_the_file_was_saved() {
             ("1:1", "did you mean `name`?"),
             ("4:1", "`NOT_SET` is not set"),
             ("6:1", "did you mean `startingOffsets`?"),
-            ("10:1", "it belongs under `[tables.shops]`"),
+            ("10:1", "it belongs under `[sinks.shops]`"),
             ("14:1", "did you mean `out`?"),
             ("15:1", "`10` is not a duration"),
             ("23:8", "did you mean `amount`?"),

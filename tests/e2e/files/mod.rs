@@ -1,6 +1,7 @@
 //! Static tables from files, joined to a running stream; and the other connectors that need no server.
 
 mod local;
+mod streams;
 
 use std::fs;
 
