@@ -15,6 +15,8 @@ pub struct Activity {
     pub blocked: Duration,
     /// A reader's time between triggers.
     pub resting: Duration,
+    /// How long an at-least-once writer had its rows before it confirmed them, added up over the rows.
+    pub held: Duration,
     pub steps: Vec<StepActivity>,
     pub account: RowAccount,
     pub bad_rows: Vec<BadRowProgress>,

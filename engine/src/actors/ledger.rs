@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -27,10 +28,11 @@ struct Accounts {
     closing: Option<ClosingEpoch>,
     /// Confirmed rows whose clock still runs, because their transaction is open.
     uncommitted: Vec<Cohort>,
-    /// These five count from the last report.
+    /// These six count from the last report.
     latencies: LatencyHistograms,
     issued_rows: u64,
     written_rows: u64,
+    held: Duration,
     busy: Stopwatch,
     blocked: Stopwatch,
     bad_rows: BadRows,
@@ -54,6 +56,7 @@ impl Ledger {
             latencies: LatencyHistograms::default(),
             issued_rows: 0,
             written_rows: 0,
+            held: Duration::ZERO,
             busy: Stopwatch::default(),
             blocked: Stopwatch::default(),
             bad_rows,
@@ -80,7 +83,7 @@ impl Ledger {
         accounts.issued += 1;
         accounts.issued_rows += batch.len() as u64;
         accounts.unconfirmed += 1;
-        Parcel { batch, rejected: BTreeSet::new(), epoch: accounts.epoch, ledger: self.clone() }
+        Parcel { batch, rejected: BTreeSet::new(), epoch: accounts.epoch, issued: Instant::now(), ledger: self.clone() }
     }
 
     pub(super) fn issue_commit(self: &Arc<Self>, order: CommitOrder) -> Commit {
@@ -106,6 +109,7 @@ impl Ledger {
             rows: std::mem::take(&mut accounts.issued_rows),
             busy: busy.saturating_sub(blocked),
             blocked,
+            held: std::mem::take(&mut accounts.held),
             latencies: Some(std::mem::take(&mut accounts.latencies)),
             ..accounts.bad_rows.take_activity()
         };
@@ -137,6 +141,7 @@ pub struct Parcel {
     batch: Batch,
     rejected: BTreeSet<usize>,
     epoch: u64,
+    issued: Instant,
     ledger: Arc<Ledger>,
 }
 
@@ -163,6 +168,7 @@ impl Parcel {
         let accounts = &mut *self.ledger.accounts.lock();
         accounts.uncommitted.extend(Cohort::of(&self.batch.tags));
         if self.ledger.delivery == Delivery::AtLeastOnce {
+            accounts.held += self.issued.elapsed() * self.batch.len() as u32;
             accounts.stop_clocks();
         }
         match &mut accounts.closing {

@@ -10,7 +10,7 @@ const SATURATED: f64 = 0.95;
 const MOSTLY: f64 = 0.5;
 /// Fewer rows than this may fall to one actor by chance.
 const ROWS_TO_JUDGE_SKEW: u64 = 100;
-const LONGEST_NAME: usize = 80;
+const LONGEST_NAME: usize = 120;
 
 pub struct Bottleneck {
     pub stage: usize,

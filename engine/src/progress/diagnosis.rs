@@ -7,15 +7,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Progress;
 use super::bottleneck::{self, Bottleneck};
 use super::words::{about, clip, percent, roughly};
+use super::{Progress, StageKind};
 use crate::Error;
 
 /// A share of bad or late rows that is more than the odd one.
 const MANY_LEFT_OUT: f64 = 0.1;
 /// Fewer offsets than this may have arrived only a moment ago.
 const SLIGHT_LAG: f64 = 1000.0;
+const SLOW_ANSWER: Duration = Duration::from_secs(1);
 const LONGEST_QUOTE: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +73,8 @@ pub struct Signs {
     pub has_old_lag: bool,
     /// Its readers spent part of the period between triggers.
     pub has_rested: bool,
+    /// The mean, from the sink's taking a row until its acknowledgement. 0 under exactly-once, which waits by design.
+    pub time_in_sink: Duration,
     /// The partition that holds the watermark, and by how much, unless it has given no event time at all.
     pub straggler: Option<(String, Option<Duration>)>,
 }
@@ -103,7 +106,7 @@ impl Diagnosis {
     }
 
     pub(crate) fn of(report: &Progress, signs: &Signs) -> Self {
-        [failure, trouble, slowness, watermark, rows_left_out]
+        [failure, trouble, slowness, slow_answers, watermark, rows_left_out]
             .into_iter()
             .find_map(|question| question(report, signs))
             .unwrap_or_else(|| Self::new(Health::Healthy, Cause::None, all_is_well(report, signs)))
@@ -143,6 +146,17 @@ fn slowness(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
         Err(_) => format!("; the lag is {}", about(lag)),
     };
     Some(Diagnosis { health: hindered(report), cause, sentence: format!("{words}{backlog}."), stage: Some(stage) })
+}
+
+/// A sink with a deep buffer is slow long before anything has to wait for it.
+fn slow_answers(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
+    if signs.time_in_sink < SLOW_ANSWER || signs.has_rested {
+        return None;
+    }
+    let stage = report.stages.iter().position(|stage| stage.kind == StageKind::Sink);
+    let (sink, time) = (clip(&report.sink.description, LONGEST_QUOTE), roughly(signs.time_in_sink));
+    let sentence = format!("The bottleneck is the sink ({sink}), which takes {time} to acknowledge a row.");
+    Some(Diagnosis { health: Health::Degraded, cause: Cause::SlowSink, sentence, stage })
 }
 
 fn watermark(_: &Progress, signs: &Signs) -> Option<Diagnosis> {

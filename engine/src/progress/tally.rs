@@ -30,6 +30,7 @@ pub struct Tally {
     stages: Vec<StageProgress>,
     /// The least share of the period that any reader spent between triggers.
     rest: Option<f64>,
+    held_in_sink: Duration,
     rows: RowAccount,
     bad_rows: Vec<BadRowProgress>,
     pub latencies: LatencyHistograms,
@@ -54,6 +55,7 @@ impl Tally {
             watermarks: Vec::new(),
             stages: Vec::new(),
             rest: None,
+            held_in_sink: Duration::ZERO,
             rows: RowAccount::default(),
             bad_rows: Vec::new(),
             latencies: LatencyHistograms::default(),
@@ -109,7 +111,8 @@ impl Tally {
                 self.sources.entry(stage.name.clone()).or_default().rows += activity.rows;
                 self.rest = Some(share(activity.resting, period).min(self.rest.unwrap_or(1.0)));
             }
-            StageKind::Shuffle | StageKind::Sink => {}
+            StageKind::Sink => self.held_in_sink += activity.held,
+            StageKind::Shuffle => {}
         }
         self.rows += activity.account;
         self.bad_rows.extend(activity.bad_rows);
@@ -170,7 +173,8 @@ impl Tally {
             old_end.is_some_and(|end| source.positions.lags(end).any(|lag| lag > 0))
         });
         let has_rested = self.rest >= Some(TELLING_REST);
-        Signs { has_old_lag, has_rested, straggler: self.straggler_since(before), ..Signs::default() }
+        let time_in_sink = self.held_in_sink.div_f64(self.rows.written.max(1) as f64);
+        Signs { has_old_lag, has_rested, time_in_sink, straggler: self.straggler_since(before), ..Signs::default() }
     }
 
     /// The watermark of all partitions together, and the one that sets it.

@@ -66,6 +66,16 @@ fn backpressure_without_lag_is_no_cause_for_alarm() {
 }
 
 #[test]
+fn a_sink_that_buffers_is_named_before_any_lag_builds_up() {
+    let after = |millis| {
+        let signs = Signs { time_in_sink: Duration::from_millis(millis), ..Signs::default() };
+        Diagnosis::of(&report(0, [CALM; 3]), &signs)
+    };
+    assert_eq!((after(50).cause, after(3500).stage), (Cause::None, Some(2)));
+    assert_eq!(after(3500).sentence, "The bottleneck is the sink (Postgres), which takes 3 s to acknowledge a row.");
+}
+
+#[test]
 fn a_shrinking_lag_comes_with_an_estimate() {
     let report = Progress { input_rows_per_second: 500.0, ..report(25_000, [BUSY, CALM, CALM]) };
     assert!(Diagnosis::of(&report, &Signs::default()).sentence.ends_with("will be gone in about 50 s."));
