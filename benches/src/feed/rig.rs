@@ -86,7 +86,8 @@ impl<'a> Rig<'a> {
     /// Dropping the database drops its slots, which would keep the log of later measurements.
     pub async fn finish(self, mut feed: Process) -> Result<()> {
         ensure!(feed.stop(Signal::SIGTERM).await.success(), "the feed failed:\n{}", feed.output());
-        let (client, drop) = (self.server.client().await, format!("DROP DATABASE {}", self.database.name()));
+        let (client, drop) =
+            (self.server.client().await, format!("DROP DATABASE {} WITH (FORCE)", self.database.name()));
         swiftwater_tests::eventually("its slots to be free", async || client.batch_execute(&drop).await.is_ok()).await;
         Ok(())
     }
