@@ -24,7 +24,7 @@ use crate::stateless::conform;
 
 /// An aggregate function, and the care that its accumulators need.
 pub struct Recipe {
-    function: Arc<AggregateFunctionExpr>,
+    pub function: Arc<AggregateFunctionExpr>,
     pub state_types: Vec<DataType>,
     /// DataFusion's own survive evaluation, and no row's value makes them fail.
     pub is_built_in: bool,
@@ -56,14 +56,14 @@ impl Recipe {
         is_extreme || self.state_types.iter().all(|state| state.is_primitive() || *state == DataType::Boolean)
     }
 
-    fn save_state(&self, state: &[ArrayRef], out: &mut Vec<u8>) -> Result<()> {
+    pub fn save_state(&self, state: &[ArrayRef], out: &mut Vec<u8>) -> Result<()> {
         for (array, data_type) in state.iter().zip(&self.state_types) {
             put_array(out, &conform(array.clone(), data_type)?.to_data());
         }
         Ok(())
     }
 
-    fn load_state(&self, saved: &mut Saved) -> Result<Vec<ArrayRef>> {
+    pub fn load_state(&self, saved: &mut Saved) -> Result<Vec<ArrayRef>> {
         self.state_types.iter().map(|data_type| saved.array(data_type)).collect()
     }
 

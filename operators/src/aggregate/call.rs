@@ -16,6 +16,7 @@ use swiftwater_engine::{Error, Result};
 
 use super::accumulated::{Accumulated, Recipe};
 use super::column::{Column, Rows};
+use super::picked::Picked;
 use super::running::typed_column;
 use super::trailing::{distinct_count, folding};
 use super::unique::Unique;
@@ -30,7 +31,7 @@ pub struct AggregateCall {
     argument_types: Vec<DataType>,
     filter: Option<Arc<dyn PhysicalExpr>>,
     /// Absent when there is a typed column.
-    recipe: Option<Arc<Recipe>>,
+    pub(super) recipe: Option<Arc<Recipe>>,
     /// In `OVER`, how many microseconds back from each row it reaches.
     range: Option<i64>,
 }
@@ -100,6 +101,7 @@ impl AggregateCall {
     pub(super) fn new_column(&self) -> Box<dyn Column> {
         match (&self.recipe, self.range) {
             (Some(recipe), Some(range)) => folding(recipe.clone(), range),
+            (Some(recipe), None) if let Some(picked) = Picked::new(recipe) => Box::new(picked),
             (Some(recipe), None) => Box::new(Accumulated::new(recipe.clone())),
             (None, _) => self.typed_column().expect("a call with no recipe has a typed column"),
         }

@@ -14,6 +14,7 @@ mod call;
 mod column;
 mod count;
 mod groups;
+mod picked;
 mod running;
 mod trailing;
 mod unique;

@@ -5,11 +5,13 @@ use arrow::array::{AsArray, Int64Array, ListArray, StringViewArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, Schema};
 use datafusion::common::{ScalarValue, exec_err};
 use datafusion::error::Result as DataFusionResult;
+use datafusion::functions_aggregate::first_last::{first_value_udaf, last_value_udaf};
 use datafusion::functions_aggregate::{array_agg::array_agg_udaf, count::count_udaf, sum::sum_udaf};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
 use datafusion::physical_expr::aggregate::AggregateExprBuilder;
 use datafusion::physical_expr::expressions::col;
 
+use super::accumulated::Accumulated;
 use super::column::Column;
 use super::*;
 use crate::saved::{Saved, put_array};
@@ -130,4 +132,25 @@ fn an_accumulator_that_empties_itself_still_adds_up() {
     assert_eq!(group.add(&[1, 2]).as_primitive::<Int64Type>().values(), &[1, 3]);
     group.save();
     assert_eq!(group.add(&[4]).as_primitive::<Int64Type>().values(), &[7]);
+}
+
+#[test]
+fn a_picked_value_and_datafusions_accumulator_load_each_others_bytes() {
+    for (function, expected) in [(first_value_udaf(), 7), (last_value_udaf(), 9)] {
+        let recipe = Group::new(function.clone(), false).call.recipe.unwrap();
+        let as_accumulator = || {
+            let mut group =
+                Group { column: Box::new(Accumulated::new(recipe.clone())), ..Group::new(function.clone(), false) };
+            group.column.push_empty().unwrap();
+            group
+        };
+        let as_picked = || Group::new(function.clone(), false);
+        for (mut saving, mut loading) in [(as_accumulator(), as_picked()), (as_picked(), as_accumulator())] {
+            loading.column.load(0, &mut Saved::new(&saving.save())).unwrap();
+            saving.add(&[7, 8, 9]);
+            loading.column.load(0, &mut Saved::new(&saving.save())).unwrap();
+            let result = loading.call.results(&mut *loading.column, Rows::of(&[0])).unwrap();
+            assert_eq!(result.as_primitive::<Int64Type>().values(), &[expected]);
+        }
+    }
 }
