@@ -1,13 +1,13 @@
 //! Debezium's change events in JSON: one row for each change, with what happened to it in `_op`.
 
 mod envelope;
+mod placeholder;
 mod types;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
-use memchr::memmem::Finder;
 use swiftwater_engine::{Error, Result};
 
 use self::envelope::Envelope;
@@ -22,10 +22,6 @@ use crate::OptionReader;
 const EXTRAS: [(&str, Extra); 4] =
     [("_op", Extra::Op), ("_before", Extra::Before), ("_changed_at", Extra::ChangedAt), ("_source", Extra::Source)];
 pub(super) const HIDDEN_COLUMNS: usize = EXTRAS.len() - 1;
-
-/// What Debezium sends for a large value that an update left alone, as text and in base64.
-static PLACEHOLDERS: LazyLock<[Finder; 2]> =
-    LazyLock::new(|| ["__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="].map(Finder::new));
 
 #[derive(Clone, Copy)]
 enum Extra {
@@ -115,12 +111,11 @@ impl DebeziumDecoder {
 
     /// A placeholder would pass for the column's value, and overwrite the real one downstream.
     fn check_complete(&self, image: &[u8]) -> Result<(), Malformed> {
-        let has_placeholder = |json: &[u8]| PLACEHOLDERS.iter().any(|placeholder| placeholder.find(json).is_some());
-        if !has_placeholder(image) {
+        if !placeholder::occurs_in(image) {
             return Ok(());
         }
         envelope::members(image, |key, value| match self.row.column_named(key) {
-            Some(_) if has_placeholder(value) && value.len() < 64 => {
+            Some(_) if placeholder::fills(value) => {
                 Err(Malformed::new("Debezium left out its unchanged value; set the table's REPLICA IDENTITY to FULL")
                     .in_field(key))
             }

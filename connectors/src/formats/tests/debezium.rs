@@ -81,3 +81,21 @@ fn times_and_decimals_follow_the_schema_of_each_message() {
     let declared = [("timestampUnit", "milliseconds"), ("decimalHandlingMode", "precise")];
     assert_eq!(read(&[options, declared].concat(), &[bare(json!({"t": 1500, "d": 20513, "n": "+y4="}))]), [row]);
 }
+
+#[test]
+fn a_placeholder_never_passes_for_a_value_of_any_type() {
+    let text = "__debezium_unavailable_value";
+    let update = |value| change("u", json!(null), json!({"v": value})).to_string();
+    for (ddl, value) in [
+        ("v BINARY", json!("X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==")),
+        ("v ARRAY<STRING>", json!([text])),
+        ("v ARRAY<STRING>", json!(["b68a35a7-17ad-35b3-af2a-ae46edb4545a"])),
+        ("v ARRAY<BIGINT>", json!(text.as_bytes())),
+        ("v ARRAY<DOUBLE>", json!(Vec::from_iter(text.bytes().map(f64::from)))),
+        ("v MAP<STRING, STRING>", json!({text: text})),
+        ("v STRING", json!(json!({text: text}).to_string())),
+    ] {
+        assert_says(&read(&debezium(ddl), &[update(value)]), &["field `v`: Debezium left out"]);
+    }
+    assert_says(&read(&debezium("v STRING"), &[update(json!(format!("why {text}?")))]), &[r#"{"v":"why"#]);
+}
