@@ -8,6 +8,7 @@ use protox::Compiler;
 use protox::file::{File, FileResolver, GoogleFileResolver};
 use swiftwater_engine::{Error, Result};
 
+use super::known;
 use crate::formats::read_text;
 use crate::formats::registry::{Document, SchemaText};
 
@@ -43,7 +44,8 @@ struct Documents(Vec<Document>);
 impl FileResolver for Documents {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         GoogleFileResolver::new().open_file(name).or_else(|missing| {
-            File::from_source(name, &self.0.iter().find(|document| document.name == name).ok_or(missing)?.text)
+            let given = self.0.iter().find(|document| document.name == name).map(|document| document.text.clone());
+            File::from_source(name, &given.or_else(|| known::text_of(name)).ok_or(missing)?)
         })
     }
 }

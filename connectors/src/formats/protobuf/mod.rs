@@ -3,6 +3,8 @@
 
 mod columns;
 mod files;
+mod indexes;
+mod known;
 mod leaf;
 mod plan;
 mod read;
@@ -18,7 +20,6 @@ use self::plan::ProtobufPlan;
 use self::write::ProtobufEncoder;
 use super::binary::Language;
 use super::registry::SchemaText;
-use super::wire::write_zigzag;
 use super::{ValueEncoder, needs};
 use crate::{OptionReader, suggest};
 
@@ -81,12 +82,7 @@ impl Language for Protobuf {
         ProtobufEncoder::new(&self.0, fields).map(ValueEncoder::new)
     }
 
-    /// The way from the file down to the message. That to the first message is a single zero.
     fn after_id(&self) -> Vec<u8> {
-        // A descriptor's path has a field's number before each index.
-        let indexes: Vec<_> = self.0.path().iter().skip(1).step_by(2).map(|&index| i64::from(index)).collect();
-        let (indexes, mut bytes) = (if indexes == [0] { &[] } else { &indexes[..] }, Vec::new());
-        [indexes.len() as i64].iter().chain(indexes).for_each(|&number| write_zigzag(number, &mut bytes));
-        bytes
+        indexes::write(&self.0)
     }
 }

@@ -5,14 +5,13 @@
 
 use arrow::datatypes::{DataType, Fields};
 use prost_reflect::{FieldDescriptor, FileDescriptor, Kind, MessageDescriptor};
-use smallvec::SmallVec;
 use swiftwater_engine::{Error, Result};
 
+use super::indexes::{self, Indexes, message_at};
 use super::leaf::Leaf;
 use super::read::{Absent, Message, Slot, Step, Target};
 use crate::formats::binary::Plan;
 use crate::formats::columns::{Column, pair_of};
-use crate::formats::ddl::MAX_DEPTH;
 use crate::formats::wire::Cursor;
 use crate::formats::{Malformed, type_name};
 
@@ -28,8 +27,6 @@ enum Framing {
         known: Vec<(Indexes, Message)>,
     },
 }
-
-type Indexes = SmallVec<[i64; 4]>;
 
 impl ProtobufPlan {
     pub(super) fn bare(message: &MessageDescriptor, wanted: &Fields) -> Result<Self> {
@@ -47,7 +44,7 @@ impl Plan for ProtobufPlan {
         let plan = match &mut self.0 {
             Framing::Bare(plan) => &*plan,
             Framing::Indexed { file, reader, wanted, known } => {
-                let indexes = indexes(&mut bytes)?;
+                let indexes = indexes::read(&mut bytes)?;
                 let at = known.iter().position(|(known, _)| *known == indexes).unwrap_or(known.len());
                 if at == known.len() {
                     let plan = compile_at(file, &indexes, reader.as_ref(), wanted);
@@ -61,23 +58,14 @@ impl Plan for ProtobufPlan {
     }
 }
 
-fn indexes(bytes: &mut Cursor) -> Result<Indexes, Malformed> {
-    match bytes.zigzag()? {
-        0 => Ok(Indexes::from_elem(0, 1)),
-        count if (1..=MAX_DEPTH as i64).contains(&count) => (0..count).map(|_| bytes.zigzag()).collect(),
-        _ => Err(Malformed::new("the schema's id is not followed by the indexes of a message")),
-    }
-}
-
 fn compile_at(
     file: &FileDescriptor,
     indexes: &[i64],
     reader: Option<&MessageDescriptor>,
     wanted: &Fields,
 ) -> Result<Message> {
-    let outermost = file.messages().nth(indexes[0] as usize);
-    let written = indexes[1..].iter().fold(outermost, |outer, &index| outer?.child_messages().nth(index as usize));
-    let written = written.ok_or_else(|| Error::invalid(format!("its schema has no message at {indexes:?}")))?;
+    let written =
+        message_at(file, indexes).ok_or_else(|| Error::invalid(format!("its schema has no message at {indexes:?}")))?;
     match reader {
         Some(reader) if reader.name() != written.name() => {
             Err(Error::invalid(format!("the message is a `{}`, not a `{}`", written.name(), reader.name())))
