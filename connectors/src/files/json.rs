@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_trait::async_trait;
 use swiftwater_engine::{Error, Result, Sink, Source, Table};
 
@@ -59,18 +59,21 @@ impl Format for JsonLines {
     const NAME: &str = "json";
 
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
-        let mut sample = JsonSample::default();
-        for file in files {
-            for (number, line) in lines(&read_text(file)?) {
-                sample.add(line.as_bytes()).map_err(|cause| broken_line(file, number, line, &cause))?;
-            }
-        }
-        let schema = Arc::new(Schema::new(sample.plain_fields()));
+        let schema = Arc::new(Schema::new(fields_in(files)?));
         if schema.fields().is_empty() {
             let problem = format!("{} has no fields from which to infer a schema", files[0].display());
             return Err(Error::invalid(problem).with_help("set `schema`"));
         }
         Ok(schema)
+    }
+
+    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        let batches = self.sift(file, schema, &mut |error, _| Err(error))?;
+        let is_unfilled = |at| batches.iter().all(|batch| batch.column(at).null_count() == batch.num_rows());
+        if (0..schema.fields().len()).any(is_unfilled) {
+            check_letter_case(file, schema.fields())?;
+        }
+        Ok(batches)
     }
 
     fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
@@ -88,6 +91,32 @@ impl Format for JsonLines {
         };
         lines(&text).collect::<Vec<_>>().chunks(BATCH_ROWS).map(batch).collect()
     }
+}
+
+fn fields_in(files: &[PathBuf]) -> Result<Fields> {
+    let mut sample = JsonSample::default();
+    for file in files {
+        for (number, line) in lines(&read_text(file)?) {
+            sample.add(line.as_bytes()).map_err(|cause| broken_line(file, number, line, &cause))?;
+        }
+    }
+    Ok(sample.plain_fields())
+}
+
+/// A column that the file has only in another letter case would be null in every row.
+fn check_letter_case(file: &Path, columns: &Fields) -> Result<()> {
+    let keys = fields_in(&[file.to_owned()])?;
+    let only_in = |these: &Fields, those: &Fields| {
+        Vec::from_iter(these.iter().map(|field| field.name().clone()).filter(|name| those.find(name).is_none()))
+    };
+    let skipped = only_in(&keys, columns);
+    for column in only_in(columns, &keys) {
+        if let Some(key) = skipped.iter().find(|key| key.to_lowercase() == column.to_lowercase()) {
+            let problem = format!("{} has the key `{key}`, but the column is `{column}`", file.display());
+            return Err(Error::invalid(problem).with_help("give it the same letter case in `schema`"));
+        }
+    }
+    Ok(())
 }
 
 fn broken_line(file: &Path, number: usize, line: &str, cause: &Malformed) -> Error {

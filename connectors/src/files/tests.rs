@@ -122,6 +122,24 @@ async fn a_json_mistake_names_its_file_line_and_field() {
 }
 
 #[tokio::test]
+async fn a_json_key_in_another_letter_case_is_not_taken_for_a_missing_one() {
+    let (_folder, path) = saved(r#"{"id":1,"Name":"Café"}"#);
+    assert!(read(Json::new(&path).schema(SCHEMA)).await.contains("has the key `Name`, but the column is `name`"));
+    assert_eq!(read(Json::new(path).schema("id INT, city STRING")).await, r#"{"id":1,"city":null}"#);
+}
+
+#[tokio::test]
+async fn numbers_with_commas_are_text_only_if_that_is_declared() {
+    for number in ["9,5", "-1.234,5", "1 234,50", "1,234.5", "1,234,567"] {
+        let (_folder, path) = saved(format!("id;price\n1;10\n2;{number}\n3;n/a\n"));
+        assert!(read(Csv::new(&path)).await.contains(&format!("column `price`: the comma in `{number}`")));
+        assert_eq!(types(Csv::new(path).schema("price STRING")).await, "STRING");
+    }
+    let (_folder, path) = saved("ids;place;name\n1,2,3;52.5,13.4;Smith, Jones\n4;1.5,2.5;1,5\n");
+    assert_eq!(types(Csv::new(path)).await, "STRING STRING STRING");
+}
+
+#[tokio::test]
 async fn inference_passes_over_no_line() {
     let (_folder, path) = saved("{\"id\":1}\n{\"id\":2,\"share\":NaN}");
     assert_eq!(types(Json::new(path)).await, "BIGINT DOUBLE");

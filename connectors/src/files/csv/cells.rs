@@ -25,12 +25,31 @@ pub(super) fn infer(values: &[&str], spelling: &Spelling) -> DataType {
     }
 }
 
-/// The first value that keeps a column of numbers from being one: `1,5`, or one of a few such as `n/a`.
+/// The first of a few values, such as `n/a`, that keep a column of numbers from being one.
 pub(super) fn stray_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
-    let mut strays = values.iter().filter(|value| float::<f64>(value.trim()).is_none());
-    let first = *strays.next()?;
-    let has_comma = |text: &str| text.contains(',') && float::<f64>(&text.trim().replace([',', '.'], "")).is_some();
-    (has_comma(first) || strays.count() < values.len() / 2).then_some(first)
+    let mut strays = values.iter().filter(|value| !is_number(value));
+    strays.next().copied().filter(|_| strays.count() < values.len() / 2)
+}
+
+/// The first value with a comma in a column that is mostly numbers. As text, `9,5` would sort above `10,5`.
+pub(super) fn comma_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
+    let numbers = || values.iter().filter(|value| is_number(value) || is_number_with_comma(value)).count();
+    values.iter().copied().find(|value| is_number_with_comma(value)).filter(|_| numbers() > values.len() / 2)
+}
+
+fn is_number(text: &str) -> bool {
+    float::<f64>(text.trim()).is_some()
+}
+
+/// Such as `9,5`, `1.234,5` or `1,234.5`, but not a list such as `1,2,3`.
+fn is_number_with_comma(text: &str) -> bool {
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let Some((whole, last)) = text.trim().trim_start_matches('-').rsplit_once([',', '.']) else { return false };
+    let mut groups = whole.split(|sign: char| sign.is_whitespace() || ",.'".contains(sign));
+    text.contains(',')
+        && is_digits(last)
+        && groups.next().is_some_and(is_digits)
+        && groups.all(|group| group.len() == 3 && is_digits(group))
 }
 
 /// Not a code with leading zeros, nor a telephone number.
@@ -41,15 +60,4 @@ fn is_plain_number(text: &str) -> bool {
 fn is_long_integer(text: &str) -> bool {
     let digits = text.trim_start_matches('-');
     digits.len() > f64::DIGITS as usize && digits.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_with_decimal_commas_are_pointed_out_however_many() {
-        assert_eq!(stray_among_numbers(&["1234,5", "0,25", "1.234,5"]), Some("1234,5"));
-        assert_eq!(stray_among_numbers(&["Smith, Jones", "Zed", "17"]), None);
-    }
 }

@@ -11,7 +11,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use sheet::{Layout, Record, Sheet};
-use swiftwater_engine::{Result, Sink, Source, Table};
+use swiftwater_engine::{Error, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
@@ -95,6 +95,13 @@ impl Format for CsvFormat {
             }
             if !self.infer_types {
                 return Ok(Field::new(name, DataType::Utf8, true));
+            }
+            if let Some(number) = cells::comma_among_numbers(&values).map(excerpt) {
+                let problem =
+                    format!("column `{name}`: the comma in `{number}` may mark decimals, thousands or a list");
+                return Err(Error::invalid(problem).with_help(
+                    "save numbers with a decimal point and no grouping, or declare the column STRING in `schema`",
+                ));
             }
             if let Some(stray) = cells::stray_among_numbers(&values).map(excerpt) {
                 tracing::warn!(
