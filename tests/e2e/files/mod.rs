@@ -35,13 +35,11 @@ async fn a_running_flow_picks_up_a_replaced_file() {
 }
 
 #[tokio::test]
-async fn a_stray_value_that_makes_text_of_a_column_is_warned_of() {
+async fn a_stray_value_among_numbers_is_refused_rather_than_making_text_of_them() {
     let folder = joining("format = 'csv'");
     folder.write("shops", "id,name,floor\n0,a,1\n1,b,n/a\n2,c,3\n");
-    let mut check = Process::spawn(&mut swiftwater(&folder, &["check", "p.toml"]));
-    assert!(check.wait().await.success(), "{}", check.output());
-    assert_has(&check.stderr(), "column `floor` is read as STRING, since `n/a` is no number");
-    assert_eq!(check.stderr().lines().count(), 1);
+    let error = failure(&mut swiftwater(&folder, &["check", "p.toml"])).await;
+    assert_has(&error, "column `floor` is mostly numbers, but also has `n/a`");
 }
 
 #[tokio::test]

@@ -104,9 +104,10 @@ impl Format for CsvFormat {
                 ));
             }
             if let Some(stray) = cells::stray_among_numbers(&values).map(excerpt) {
-                tracing::warn!(
-                    "column `{name}` is read as STRING, since `{stray}` is no number; see `schema` and `nullValue`"
-                );
+                return Err(Error::invalid(format!("column `{name}` is mostly numbers, but also has `{stray}`"))
+                    .with_help(
+                        "set `nullValue` if that marks a missing value, or declare the column STRING in `schema`",
+                    ));
             }
             Ok(Field::new(name, cells::infer(&values, &self.spelling), true))
         };
