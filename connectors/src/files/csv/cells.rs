@@ -28,7 +28,7 @@ pub(super) fn infer(values: &[&str], spelling: &Spelling) -> DataType {
 /// The first of a few values, such as `n/a`, that keep a column of numbers from being one.
 pub(super) fn stray_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
     let mut strays = values.iter().filter(|value| !is_number(value));
-    strays.next().copied().filter(|_| strays.count() < values.len() / 2)
+    strays.next().copied().filter(|_| 2 * (1 + strays.count()) < values.len())
 }
 
 /// The first value with a comma in a column that is mostly numbers. As text, `9,5` would sort above `10,5`.
