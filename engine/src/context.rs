@@ -6,6 +6,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use crate::Location;
+use crate::progress::ExpectationCounts;
 use crate::time::Clock;
 
 #[derive(Clone, Debug)]
@@ -23,8 +25,9 @@ pub struct FlowContext {
     pub clock: Clock,
     /// Whether the run goes on from a checkpoint that holds an epoch, and so the state of every operator.
     pub is_resumed: bool,
-    /// Whether checkpoints are kept. If not, no later run will go on from this one.
-    pub has_storage: bool,
+    /// Where the checkpoint is kept. With none, no later run will go on from this one.
+    pub storage: Option<Location>,
+    pub expectations: ExpectationCounts,
     pub(crate) stop: CancellationToken,
     troubles: Arc<Mutex<Vec<Weak<str>>>>,
 }
@@ -49,7 +52,8 @@ impl FlowContext {
             restarts: 0,
             clock: Clock::default(),
             is_resumed: false,
-            has_storage: false,
+            storage: None,
+            expectations: ExpectationCounts::default(),
             stop: CancellationToken::new(),
             troubles: Arc::default(),
         }

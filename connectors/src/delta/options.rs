@@ -17,6 +17,7 @@ use crate::{IntoSink, IntoSource, IntoTable, Options};
 pub struct Delta {
     options: Options,
     schema: Option<SchemaRef>,
+    replaces: bool,
 }
 
 impl Delta {
@@ -69,7 +70,8 @@ impl Delta {
         self.option("schema", ddl)
     }
 
-    /// The same as [`Delta::schema`], for columns that are already in Arrow's terms.
+    /// The same as [`Delta::schema`], for columns that are already in Arrow's terms. A sink gives its table these
+    /// columns, and takes no others.
     pub fn with_schema(self, schema: SchemaRef) -> Self {
         Self { schema: Some(schema), ..self }
     }
@@ -84,6 +86,12 @@ impl Delta {
         self.option("partitionBy", comma_separated(columns))
     }
 
+    /// For a source of whole results. Each starts with a deleted row, lies within one epoch, and replaces the table.
+    #[doc(hidden)]
+    pub fn replacing(self) -> Self {
+        Self { replaces: true, ..self }
+    }
+
     /// Lets a sink add the columns that the table lacks.
     pub fn merge_schema(self) -> Self {
         self.option("mergeSchema", true)
@@ -96,7 +104,7 @@ fn comma_separated(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 impl From<Options> for Delta {
     fn from(options: Options) -> Self {
-        Self { options, schema: None }
+        Self { options, schema: None, replaces: false }
     }
 }
 
@@ -120,6 +128,6 @@ impl IntoSink for Delta {
     }
 
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        sink::open(self.options.reader())
+        sink::open(self.options.reader(), self.schema, self.replaces)
     }
 }

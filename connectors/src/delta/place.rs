@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fmt, path};
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
@@ -149,6 +149,13 @@ impl Place {
             }
             Ok(())
         })
+    }
+
+    /// Removes every file in this folder, and in those within it.
+    pub(super) fn clear(&self) -> Result<()> {
+        let found: Vec<_> = self.call("list", "", async { self.store.list(Some(&self.prefix)).try_collect().await })?;
+        let depth = self.prefix.as_ref().len();
+        self.remove(found.iter().map(|file| file.location.as_ref()[depth..].trim_start_matches('/')))
     }
 
     fn local_path(&self, name: &str) -> Option<PathBuf> {

@@ -14,7 +14,7 @@ use serde_json::json;
 use swiftwater_engine::time::now_micros;
 use swiftwater_engine::{Error, Result};
 
-use super::actions::{Action, DataFile, commit_name, parse_lines};
+use super::actions::{Action, DataFile, LOG, commit_name, parse_lines};
 use super::kernel::{self, failure};
 use super::upkeep::{self, Upkeep};
 use super::{Commit, Place, schema};
@@ -72,6 +72,17 @@ impl Table {
             return Err(error.with_help("give the new table a folder of its own").for_option("path"));
         }
         Ok(())
+    }
+
+    /// Deletes the table, and all else in its folder. The log goes first, so that no table is left that lacks files.
+    pub fn delete(place: &Place) -> Result<()> {
+        place.join(LOG).clear()?;
+        place.clear()
+    }
+
+    /// The columns as a new table would store them.
+    pub fn stored_columns(schema: &Schema) -> Result<SchemaRef> {
+        schema::to_arrow(&Self::define(schema, &Layout::default())?.0)
     }
 
     /// Checks what a new table would be.

@@ -5,7 +5,7 @@ pub(crate) mod epochs;
 mod json;
 mod parquet;
 pub(crate) mod queue;
-mod sink;
+pub(crate) mod sink;
 mod source;
 mod table;
 #[cfg(test)]

@@ -64,6 +64,11 @@ impl Location {
         matches!(self, Self::Bucket(_))
     }
 
+    /// Fails if a flow is running on a checkpoint in this folder. An object store cannot tell. Blocks.
+    pub fn check_unused(&self) -> Result<()> {
+        self.open().map(drop)
+    }
+
     /// For writing. A folder comes with its lock.
     pub(super) fn open(&self) -> Result<(Files, Option<File>)> {
         match self {

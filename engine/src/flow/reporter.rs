@@ -151,5 +151,5 @@ fn is_eventful(progress: &Progress) -> bool {
     let rows = progress.num_input_rows + progress.num_bad_rows + progress.late_rows() + progress.sink.num_output_rows;
     // Rows that move between the ends of the flow must be in some report, or the reports would not add up.
     let rows = rows + progress.rows.added + progress.rows.filtered + progress.rows.absorbed;
-    rows > 0 || progress.lag() != Some(0) || !progress.troubles.is_empty()
+    rows > 0 || progress.lag() != Some(0) || !progress.troubles.is_empty() || !progress.expectations.is_empty()
 }

@@ -36,7 +36,7 @@ struct Supervisor {
 pub async fn start(flow: Dataflow, listeners: Vec<Arc<dyn Listener>>) -> Result<FlowHandle> {
     let mut context = FlowContext::new(&flow.pipeline, &flow.name);
     context.clock = flow.clock.clone();
-    context.has_storage = flow.storage.is_some();
+    context.storage = flow.storage.clone();
     let storage = Storage::open(flow.storage.clone(), context.run_id).await?;
     let claim = if flow.full_refresh { Claim::FullRefresh } else { Claim::Start };
     let first = Coordinator::recover(&flow, &storage, claim, context).await?;

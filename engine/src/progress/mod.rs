@@ -3,6 +3,7 @@
 mod account;
 mod bottleneck;
 mod diagnosis;
+mod expectations;
 mod graph;
 mod latency;
 mod listener;
@@ -13,6 +14,7 @@ mod words;
 pub use account::{BadRowProgress, RowAccount};
 pub(crate) use diagnosis::Signs;
 pub use diagnosis::{Cause, Diagnosis, Health};
+pub use expectations::{ExpectationCounts, ExpectationProgress};
 pub use graph::{ActorProgress, StageKind, StageProgress, StepProgress};
 pub use latency::CumulativeHistogram;
 pub(crate) use latency::{Cohort, LatencyHistograms};

@@ -6,7 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
-use super::{BadRowProgress, CumulativeHistogram, Diagnosis, RowAccount, StageProgress};
+use super::{BadRowProgress, CumulativeHistogram, Diagnosis, ExpectationProgress, RowAccount, StageProgress};
 use crate::Positions;
 
 /// What a flow did since its previous report.
@@ -33,6 +33,9 @@ pub struct Progress {
     pub processed_rows_per_second: f64,
     /// Rows that were skipped or sent to the dead-letter sink.
     pub num_bad_rows: u64,
+    /// Those that tested a row in the period.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expectations: Vec<ExpectationProgress>,
     /// Present when a source has event time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_time: Option<EventTimeProgress>,

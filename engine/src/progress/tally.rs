@@ -149,6 +149,7 @@ impl Tally {
             input_rows_per_second: sources.iter().map(|source| source.input_rows_per_second).sum(),
             processed_rows_per_second: sources.iter().map(|source| source.processed_rows_per_second).sum(),
             num_bad_rows: self.rows.skipped + self.rows.dead_lettered,
+            expectations: flow.expectations.take(&flow.flow),
             event_time: self.event_time(),
             duration_ms: BTreeMap::from([("triggerExecution".to_owned(), seconds * 1000.0)]),
             latencies: self.latencies.percentiles(),

@@ -5,7 +5,7 @@ mod writer;
 
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use claim::Claim;
 use swiftwater_engine::{
@@ -16,6 +16,7 @@ use writer::TableWriter;
 use super::upkeep::RETENTIONS;
 use super::{Commit, Layout, Outcome, Place, Table, merge, off_the_runtime, schema, table};
 use crate::files::epochs::{self, EpochWriter};
+use crate::formats::type_name;
 use crate::{OptionReader, suggest};
 
 #[derive(Clone)]
@@ -26,9 +27,12 @@ struct DeltaSink {
     retention: Option<std::time::Duration>,
     merge_schema: bool,
     delivery: Option<Delivery>,
+    /// The table's, if they are not just the stream's.
+    columns: Option<SchemaRef>,
+    replaces: bool,
 }
 
-pub(super) fn open(mut options: OptionReader) -> Result<Arc<dyn Sink>> {
+pub(super) fn open(mut options: OptionReader, columns: Option<SchemaRef>, replaces: bool) -> Result<Arc<dyn Sink>> {
     let path = options.required("path");
     let (key, partition_by) = (options.list("upsertkey"), options.list("partitionBy"));
     if key.as_ref().is_some_and(Vec::is_empty) {
@@ -37,14 +41,16 @@ pub(super) fn open(mut options: OptionReader) -> Result<Arc<dyn Sink>> {
     let (retention, merge_schema) = (options.duration("retention"), options.flag("mergeSchema").unwrap_or(false));
     let delivery = epochs::read_delivery(&mut options);
     options.finish()?;
-    Ok(Arc::new(DeltaSink { place: Place::parse("path", path)?, key, partition_by, retention, merge_schema, delivery }))
+    let place = Place::parse("path", path)?;
+    Ok(Arc::new(DeltaSink { place, key, partition_by, retention, merge_schema, delivery, columns, replaces }))
 }
 
 #[async_trait]
 impl Sink for DeltaSink {
     async fn plan(&self, input: &SinkInput) -> Result<Box<dyn SinkPlan>> {
+        self.check_columns(&input.schema)?;
         let key = self.key_of(input)?;
-        let mut layout = if key.is_some() { merge::layout() } else { Layout::default() };
+        let mut layout = if key.is_some() || self.replaces { merge::layout() } else { Layout::default() };
         layout.partition_by = self.partition_by.clone().unwrap_or_default();
         if let Some(retention) = self.retention {
             let spelling = format!("interval {} seconds", retention.as_secs());
@@ -54,7 +60,7 @@ impl Sink for DeltaSink {
         let plan = Plan { sink: self.clone(), input: input.clone(), layout, terms };
         off_the_runtime(move || {
             let place = &plan.sink.place;
-            Table::define(&plan.input.schema, &plan.layout).map_err(|error| table::within(place, error))?;
+            Table::define(plan.columns(), &plan.layout).map_err(|error| table::within(place, error))?;
             Table::open(place)?.map_or_else(|| Table::check_vacant(place), |table| plan.check(&table))?;
             Ok(Box::new(plan) as _)
         })
@@ -63,6 +69,23 @@ impl Sink for DeltaSink {
 }
 
 impl DeltaSink {
+    fn check_columns(&self, stream: &Schema) -> Result<()> {
+        let Some(columns) = &self.columns else { return Ok(()) };
+        for field in stream.fields() {
+            let name = field.name();
+            let Some(column) = schema::find(columns, name).map(|index| columns.field(index)) else {
+                let help = suggest(name, columns.fields().iter().map(|column| column.name().as_str()));
+                return Err(Error::invalid(format!("it has no column `{name}`")).with_help(help));
+            };
+            if !schema::holds(column, field)? {
+                let (has, got) = (type_name(column.data_type()), type_name(field.data_type()));
+                return Err(Error::invalid(format!("column `{name}` is {has}, which cannot hold {got}"))
+                    .with_help("cast it in the query"));
+            }
+        }
+        Ok(())
+    }
+
     fn key_of(&self, input: &SinkInput) -> Result<Option<Vec<usize>>> {
         let column = |name: &String| {
             schema::find(&input.schema, name).ok_or_else(|| {
@@ -92,9 +115,13 @@ struct Plan {
 }
 
 impl Plan {
+    fn columns(&self) -> &SchemaRef {
+        self.sink.columns.as_ref().unwrap_or(&self.input.schema)
+    }
+
     fn check(&self, table: &Table) -> Result<()> {
         let (stream, present) = (&self.input.schema, table.schema());
-        let widened = table.schema_with(stream)?;
+        let widened = table.schema_with(self.columns())?;
         let check = || {
             schema::check_writable(&table.configuration)?;
             if self.terms.key.is_some() {
@@ -121,11 +148,11 @@ impl Plan {
 
     /// Creates the table, or adds the columns that it lacks.
     fn prepare(&self) -> Result<Table> {
-        let mut table = Table::create(&self.sink.place, &self.input.schema, &self.layout)?;
+        let mut table = Table::create(&self.sink.place, self.columns(), &self.layout)?;
         loop {
             self.check(&table)?;
-            let widening = Commit { schema: Some(self.input.schema.clone()), ..Commit::new("ADD COLUMNS") };
-            let fits = table.schema_with(&self.input.schema)? == table.schema();
+            let widening = Commit { schema: Some(self.columns().clone()), ..Commit::new("ADD COLUMNS") };
+            let fits = table.schema_with(self.columns())? == table.schema();
             if fits || table.commit(&widening)? == Outcome::Committed {
                 return Ok(table);
             }
@@ -137,6 +164,7 @@ impl Plan {
 impl SinkPlan for Plan {
     fn describe(&self) -> String {
         let manner = match &self.terms.key {
+            None if self.sink.replaces => "replacing its rows".to_owned(),
             None => "appending".to_owned(),
             Some(key) => format!("merging on ({})", names(&self.input.schema, key).join(", ")),
         };
@@ -168,7 +196,7 @@ impl SinkPlan for Plan {
         let required = columns.fields().iter().filter(|field| !field.is_nullable());
         let required = required.filter_map(|field| schema::find(stream, field.name())).collect();
         let key = self.terms.key.as_ref().map(|key| names(stream, key));
-        let target = TableWriter::new(table, Claim::new(flow), key);
+        let target = TableWriter::new(table, Claim::new(flow), key, self.sink.replaces);
         Ok(vec![Box::new(EpochWriter { target, delivery, required })])
     }
 }

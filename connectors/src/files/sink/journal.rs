@@ -7,15 +7,15 @@
 use fail::fail_point;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
-use swiftwater_engine::{Error, FlowContext, Marker, Result};
+use swiftwater_engine::{AcceptMarker, Error, FlowContext, Marker, Result};
 use uuid::Uuid;
 
-use crate::delta::Place;
+use crate::delta::{Place, off_the_runtime};
 use crate::files::epochs::taken_over;
 
 const RECORD: &str = ".commit";
 
-pub(super) struct Journal {
+pub(crate) struct Journal {
     place: Place,
     flow: FlowContext,
     /// The hidden folder, and its name in `place`.
@@ -34,7 +34,24 @@ struct Record {
 }
 
 impl Journal {
-    pub fn read(place: Place, flow: FlowContext) -> Result<Self> {
+    pub async fn open(place: &Place, flow: &FlowContext) -> Result<Self> {
+        let (place, flow) = (place.clone(), flow.clone());
+        off_the_runtime(move || Self::read(place, flow)).await
+    }
+
+    /// The whole of a sink's [`take_over`](swiftwater_engine::SinkPlan::take_over).
+    pub async fn claim(place: &Place, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
+        loop {
+            let mut journal = Self::open(place, flow).await?;
+            let marker = journal.last.marker;
+            accept(marker).await?;
+            if off_the_runtime(move || journal.take_over()).await? {
+                return Ok(marker);
+            }
+        }
+    }
+
+    fn read(place: Place, flow: FlowContext) -> Result<Self> {
         let plain =
             |name| utf8_percent_encode(name, NON_ALPHANUMERIC).to_string().replace("%5F", "_").replace('%', "-");
         let name = format!("_swiftwater/{}.{}", plain(&flow.pipeline), plain(&flow.flow));
@@ -58,12 +75,8 @@ impl Journal {
         &self.folder.0
     }
 
-    pub fn marker(&self) -> Option<Marker> {
-        self.last.marker
-    }
-
     /// Finishes the last commit and discards later files. False if the journal has moved on since it was read.
-    pub fn take_over(&mut self) -> Result<bool> {
+    fn take_over(&mut self) -> Result<bool> {
         if self.flow.restarts > 0 && self.number > 0 && self.last.owner.0 != self.flow.run_id {
             return Err(taken_over(&self.flow));
         }

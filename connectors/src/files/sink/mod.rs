@@ -1,7 +1,7 @@
 //! Writes each epoch's rows to new files in a folder. A file appears whole, and only once its epoch has committed.
 
 mod encoding;
-mod journal;
+pub(crate) mod journal;
 
 use std::sync::Arc;
 
@@ -57,13 +57,6 @@ struct Plan {
     terms: SinkTerms,
 }
 
-impl Plan {
-    async fn journal(&self, flow: &FlowContext) -> Result<Journal> {
-        let (place, flow) = (self.place.clone(), flow.clone());
-        off_the_runtime(move || Journal::read(place, flow)).await
-    }
-}
-
 #[async_trait]
 impl SinkPlan for Plan {
     fn describe(&self) -> String {
@@ -75,20 +68,13 @@ impl SinkPlan for Plan {
     }
 
     async fn take_over(&self, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
-        loop {
-            let mut journal = self.journal(flow).await?;
-            let marker = journal.marker();
-            accept(marker).await?;
-            if off_the_runtime(move || journal.take_over()).await? {
-                return Ok(marker);
-            }
-        }
+        Journal::claim(&self.place, flow, accept).await
     }
 
     async fn open(&self, flow: &FlowContext, _: usize) -> Result<Vec<Box<dyn Writer>>> {
         let (place, encoding, schema, delivery) =
             (self.place.clone(), self.encoding, self.schema.clone(), self.terms.delivery);
-        let journal = if delivery == Delivery::ExactlyOnce { Some(self.journal(flow).await?) } else { None };
+        let journal = if delivery == Delivery::ExactlyOnce { Some(Journal::open(&place, flow).await?) } else { None };
         let target = Files { place, journal, encoding, schema, open: None, staged: Vec::new() };
         Ok(vec![Box::new(EpochWriter { target, delivery, required: Vec::new() })])
     }

@@ -81,7 +81,7 @@ impl Source for ChangeSource {
         let database: String = control.one("SELECT to_json(current_database())::text", &[]).await?;
         let reader = xxh3_64([&*database, &flow.pipeline, &flow.flow, &request.name].join("\0").as_bytes());
         let slot = self.slot.clone().unwrap_or_else(|| format!("swiftwater_flow_{reader:016x}"));
-        let slot = flow.has_storage.then_some(slot);
+        let slot = flow.storage.is_some().then_some(slot);
         slot.iter()
             .for_each(|slot| tracing::info!("{}: `{}` reads the replication slot `{slot}`", flow.flow, request.name));
         let (follower, chunks) =
