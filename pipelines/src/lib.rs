@@ -78,7 +78,9 @@ pub mod prelude {
     pub use crate::connectors::feed::Feed;
     pub use crate::connectors::files::{Csv, Json, Parquet};
     pub use crate::connectors::kafka::Kafka;
-    pub use crate::connectors::local::{Console, Foreach, MemorySink, MemorySource, MemoryTable, Rate};
+    pub use crate::connectors::local::{
+        Console, Foreach, ForeachBatch, MemorySink, MemorySource, MemoryTable, MicroBatch, Rate,
+    };
     pub use crate::connectors::postgres::{Lakebase, Postgres, PostgresChanges};
     pub use crate::progress::{FlowEvent, Listener, Progress};
     pub use crate::udf::{row_udf, vectorised_udf};

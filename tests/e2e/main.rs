@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod declarative;
 mod delta;
 mod event_time;
 mod faults;

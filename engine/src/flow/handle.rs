@@ -157,7 +157,8 @@ impl FlowHandle {
 
 impl Controls {
     async fn catch_up(&self) -> Result<()> {
-        for source in self.sources.upgrade().iter().flat_map(|sources| &sources.0) {
+        let sources = self.sources.upgrade();
+        for source in sources.as_ref().map_or(&[][..], |sources| &sources.0) {
             let latest = source.tracker.latest().await?;
             while source.positions().await.lags(&latest).any(|lag| lag > 0) {
                 tokio::time::sleep(Duration::from_millis(2)).await;

@@ -16,9 +16,12 @@ pub(super) struct RunFlags {
     /// Append each progress report to this file, as one line of JSON
     #[arg(long, value_name = "PATH")]
     progress: Option<PathBuf>,
-    /// Discard the checkpoints and start again. What the sinks already hold stays there
+    /// Discard the checkpoints and the pipeline's own tables, and start again. What the sinks already hold stays there
     #[arg(long)]
     full_refresh: bool,
+    /// The same for these streaming tables and materialized views alone, and for what is made from them
+    #[arg(long, value_name = "TABLES", value_delimiter = ',', conflicts_with = "full_refresh")]
+    full_refresh_of: Vec<String>,
     /// Serve the dashboard and metrics here, such as 4040. Beyond loopback, it needs SWIFTWATER_TOKEN
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -36,6 +39,7 @@ impl RunFlags {
         if let Some(path) = &self.progress {
             pipeline.add_listener(ProgressFile::open(path)?);
         }
+        pipeline.full_refresh_of(self.full_refresh_of.iter().map(|name| name.trim()))?;
         pipeline.add_listener(ProgressLines);
         Ok(RunOptions { available_now: self.available_now, full_refresh: self.full_refresh })
     }

@@ -1,7 +1,7 @@
 //! Hands a document's sections to the Rust API. It goes on past a mistake, and keeps quiet about the consequences.
 
 use swiftwater_connectors::local::MemorySource;
-use swiftwater_connectors::suggest;
+use swiftwater_connectors::{OptionReader, suggest};
 use swiftwater_engine::{Error, Result};
 
 use super::connectors::{self, Role};
@@ -11,8 +11,6 @@ use super::mistakes::Mistakes;
 use super::sql_place::find_word;
 use crate::monitor::parse_address;
 use crate::{Pipeline, Stream};
-
-const SINK_OPTIONS: [&str; 2] = ["target", "deadLetter"];
 
 /// The pipeline has those flows that no mistake touches.
 pub(super) async fn assemble(document: &Document, default_name: &str, mistakes: &mut Mistakes) -> Pipeline {
@@ -24,7 +22,7 @@ pub(super) async fn assemble(document: &Document, default_name: &str, mistakes: 
     if let Some(address) = options.parsed("listen", parse_address) {
         pipeline.listen(address);
     }
-    if document.flows.is_empty() {
+    if document.flows.is_empty() && document.streaming_tables.is_empty() && document.materialized_views.is_empty() {
         options
             .fail(Error::invalid("there are no flows").with_help("add `[flows.NAME]` with a `target` and its `sql`"));
     }
@@ -38,16 +36,17 @@ pub(super) async fn assemble(document: &Document, default_name: &str, mistakes: 
             assembly.add_connector(role, section).await;
         }
     }
+    assembly.add_definitions();
     document.flows.iter().for_each(|flow| assembly.add_flow(flow));
     assembly.pipeline
 }
 
-struct Assembly<'a> {
-    document: &'a Document,
-    mistakes: &'a mut Mistakes,
-    pipeline: Pipeline,
-    broken_inputs: Vec<&'a str>,
-    broken_sinks: Vec<&'a str>,
+pub(super) struct Assembly<'a> {
+    pub document: &'a Document,
+    pub mistakes: &'a mut Mistakes,
+    pub pipeline: Pipeline,
+    pub broken_inputs: Vec<&'a str>,
+    pub broken_sinks: Vec<&'a str>,
 }
 
 impl<'a> Assembly<'a> {
@@ -71,27 +70,37 @@ impl<'a> Assembly<'a> {
 
     fn add_flow(&mut self, section: &Section) {
         let mut reader = section.options().reader();
-        let options = FlowOptions::read(&mut reader);
-        let sinks = || self.document.sinks.iter().map(|sink| sink.name.as_str());
-        for option in SINK_OPTIONS {
-            if let Some(name) = section.value(option).filter(|name| !sinks().any(|known| known == *name)) {
-                let error = Error::invalid(format!("there is no sink named `{name}`"));
-                reader.fail(error.with_help(suggest(name, sinks())).for_option(option));
-            }
-        }
+        reader.required("sql");
+        let target = reader.required("target");
+        let append = reader.choice("outputMode", &[("update", false), ("append", true)]);
+        let append = append.unwrap_or_else(|| self.document.streaming_tables.iter().any(|table| table.name == target));
+        let options = FlowOptions::read(section, &mut reader);
+        let has_sinks = self.check_sinks(section, &["target", "deadLetter"], &mut reader);
         let sound = section.report(reader.finish(), self.mistakes).is_some() && section.is_sound();
         let Some(stream) = section.report(self.query(section), self.mistakes).flatten() else { return };
-        let has_broken_sink = SINK_OPTIONS
-            .iter()
-            .filter_map(|option| section.value(option))
-            .any(|name| self.broken_sinks.contains(&name));
-        if sound && !has_broken_sink && self.document.top.is_sound() {
-            options.add_to(&mut self.pipeline, &section.name, stream);
+        if sound && has_sinks && self.document.top.is_sound() {
+            options.apply_to(match append {
+                true => self.pipeline.append_flow(&section.name, target, stream),
+                false => self.pipeline.update_flow(&section.name, target, stream),
+            });
         }
     }
 
+    /// Reports those of `options` that name no sink or table. False if one names a broken one.
+    pub(super) fn check_sinks(&self, section: &Section, options: &[&str], reader: &mut OptionReader) -> bool {
+        let Document { sinks, streaming_tables, materialized_views, .. } = self.document;
+        let known = || sinks.iter().chain(streaming_tables).chain(materialized_views).map(|sink| sink.name.as_str());
+        for &option in options {
+            if let Some(name) = section.value(option).filter(|name| !known().any(|known| known == *name)) {
+                let error = Error::invalid(format!("there is no sink named `{name}`"));
+                reader.fail(error.with_help(suggest(name, known())).for_option(option));
+            }
+        }
+        !options.iter().filter_map(|option| section.value(option)).any(|name| self.broken_sinks.contains(&name))
+    }
+
     /// `None` if the query is missing or reads a broken input.
-    fn query(&self, flow: &Section) -> Result<Option<Stream>> {
+    pub(super) fn query(&self, flow: &Section) -> Result<Option<Stream>> {
         let broken: Vec<_> = self.broken_inputs.iter().filter(|name| flow.reads(name)).collect();
         // A stand-in has no metadata columns such as `_key`, and an input with no schema has no stand-in.
         let follows_from = |error: &Error, name: &str| {

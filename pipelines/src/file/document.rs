@@ -12,7 +12,7 @@ use super::mistakes::{Mistakes, Place};
 use super::sql_place::find_word;
 use super::values::{anchor_path, expand_variables};
 
-const GROUPS: [&str; 4] = ["sources", "tables", "sinks", "flows"];
+const GROUPS: [&str; 7] = ["sources", "tables", "sinks", "flows", "views", "streamingTables", "materializedViews"];
 
 /// With more than this, the file is not TOML at all. Only the first on a line is counted.
 const MAX_SYNTAX_ERRORS: usize = 10;
@@ -24,6 +24,9 @@ pub(super) struct Document {
     pub tables: Vec<Section>,
     pub sinks: Vec<Section>,
     pub flows: Vec<Section>,
+    pub views: Vec<Section>,
+    pub streaming_tables: Vec<Section>,
+    pub materialized_views: Vec<Section>,
 }
 
 /// One `[group.name]`, or the top level.
@@ -70,6 +73,14 @@ impl Section {
         self.entry(key).map(|entry| entry.value.as_str())
     }
 
+    /// The values of the keys `head.NAME`, by name as it is written.
+    pub(super) fn under(&self, head: &str) -> impl Iterator<Item = (&str, &str)> {
+        self.entries.iter().filter_map(move |entry| {
+            let (start, name) = entry.key.split_once('.')?;
+            start.eq_ignore_ascii_case(head).then_some((name, entry.value.as_str()))
+        })
+    }
+
     /// Whether this flow's query names `input`.
     pub(super) fn reads(&self, input: &str) -> bool {
         self.value("sql").is_some_and(|sql| find_word(sql, input).is_some())
@@ -109,6 +120,9 @@ impl Flattener<'_> {
                 ("tables", _) => &mut document.tables,
                 ("sinks", _) => &mut document.sinks,
                 ("flows", _) => &mut document.flows,
+                ("views", _) => &mut document.views,
+                ("streamingTables", _) => &mut document.streaming_tables,
+                ("materializedViews", _) => &mut document.materialized_views,
                 (other, true) => {
                     let error = Error::invalid(format!("unknown section `{other}`")).with_help(suggest(other, GROUPS));
                     self.mistakes.add(Place::Heading(key.span()), error);

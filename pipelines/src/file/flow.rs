@@ -1,29 +1,37 @@
-//! The options of `[flows.X]`.
+//! How the flow of a `[flows.X]`, a streaming table or a materialized view runs.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use swiftwater_connectors::OptionReader;
 use swiftwater_engine::{Error, OnBadRow, Trigger};
+use swiftwater_operators::OnViolation;
 
-use crate::{Pipeline, Stream};
+use super::document::Section;
+use crate::Flow;
+use crate::pipeline::EXPECTATION_KINDS;
 
 const DEFAULT_PROCESSING_TIME: Duration = Duration::from_secs(10);
 
 pub(super) struct FlowOptions {
-    target: String,
     dead_letter: Option<String>,
-    append: bool,
     trigger: Trigger,
     interval: Option<Duration>,
     state_ttl: Option<Duration>,
     parallelism: Option<NonZeroUsize>,
     on_bad_row: Option<OnBadRow>,
+    /// With their names and conditions.
+    expectations: Vec<(OnViolation, String, String)>,
 }
 
 impl FlowOptions {
-    pub(super) fn read(options: &mut OptionReader) -> Self {
-        options.required("sql");
+    pub(super) fn read(section: &Section, options: &mut OptionReader) -> Self {
+        let mut expectations = Vec::new();
+        for (kind, action) in EXPECTATION_KINDS {
+            options.refuse(kind, &format!("needs a name: write `{kind}.NAME = \"CONDITION\"`"));
+            options.prefixed(&format!("{kind}.").to_ascii_lowercase());
+            expectations.extend(section.under(kind).map(|(name, sql)| (action, name.to_owned(), sql.to_owned())));
+        }
         options.refuse("stateMemory", "is not supported yet");
         let interval = options.duration("interval");
         let triggers = [
@@ -33,14 +41,13 @@ impl FlowOptions {
             ("Once", Trigger::Once),
         ];
         let flow = Self {
-            target: options.required("target"),
             dead_letter: options.text("deadLetter"),
-            append: options.choice("outputMode", &[("update", false), ("append", true)]).unwrap_or(false),
             trigger: options.choice("trigger", &triggers).unwrap_or_default(),
             interval,
             state_ttl: options.duration("stateTtl"),
             parallelism: options.number("parallelism"),
             on_bad_row: options.choice("onBadRow", &[("fail", OnBadRow::Fail), ("skip", OnBadRow::Skip)]),
+            expectations,
         };
         if flow.dead_letter.is_some() && flow.on_bad_row == Some(OnBadRow::Fail) {
             let error = Error::invalid("`onBadRow` is `fail`, but with a `deadLetter` no bad row stops the flow");
@@ -49,12 +56,7 @@ impl FlowOptions {
         flow
     }
 
-    pub(super) fn add_to(self, pipeline: &mut Pipeline, name: &str, stream: Stream) {
-        let flow = if self.append {
-            pipeline.append_flow(name, self.target, stream)
-        } else {
-            pipeline.update_flow(name, self.target, stream)
-        };
+    pub(super) fn apply_to(self, flow: &mut Flow) {
         flow.trigger(self.trigger).on_bad_row(self.on_bad_row.unwrap_or_default());
         // Batches that follow each other at once leave the timer of checkpoints at its default.
         if let Some(interval) = self.interval.filter(|_| self.trigger != Trigger::ProcessingTime(Duration::ZERO)) {
@@ -68,6 +70,9 @@ impl FlowOptions {
         }
         if let Some(sink) = self.dead_letter {
             flow.dead_letter(sink);
+        }
+        for (action, name, condition) in self.expectations {
+            flow.expect_or(action, &name, condition.as_str());
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod assembly;
 mod connectors;
+mod definitions;
 mod document;
 mod flow;
 mod mistakes;
@@ -75,7 +76,8 @@ impl Document {
     /// The section that an error from checking or starting is about, judged by the names in its message.
     fn culprit(&self, error: Error) -> (&Section, Error) {
         let named = |what: &str, section: &Section| error.message().contains(&format!("{what} `{}`", section.name));
-        let Some(flow) = self.flows.iter().find(|flow| named("flow", flow)) else { return (&self.top, error) };
+        let mut flows = self.flows.iter().chain(&self.streaming_tables).chain(&self.materialized_views);
+        let Some(flow) = flows.find(|flow| named("flow", flow)) else { return (&self.top, error) };
         let connectors = [("sink", &self.sinks), ("source", &self.sources), ("table", &self.tables)];
         let connector = connectors.iter().find_map(|(what, all)| all.iter().find(|section| named(what, section)));
         let Some(option) = error.option() else {

@@ -117,6 +117,15 @@ impl<Kind> Frame<Kind> {
         self.step(|relation| relation.then(|plan| plan.filter(condition)))
     }
 
+    /// Adds a column that says whether `condition` is true, and is never NULL.
+    pub(crate) fn with_verdict(self, column: &str, condition: Expression) -> Result<Self> {
+        if self.schema().index_of(column).is_ok() {
+            return Err(Error::invalid(format!("the name `{column}` is needed, and a column has it")));
+        }
+        let verdict = self.scope().condition(condition)?.is_true();
+        self.with_column(column, verdict)
+    }
+
     /// Lets later steps call the columns `name.column`.
     pub fn alias(self, name: &str) -> Result<Self> {
         self.step(|relation| relation.then(|plan| plan.alias(TableReference::bare(name))))

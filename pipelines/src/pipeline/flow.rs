@@ -6,6 +6,7 @@ use std::time::Duration;
 use swiftwater_engine::state::KEY_GROUPS;
 use swiftwater_engine::{OnBadRow, Trigger};
 
+use super::expectations::Expectation;
 use crate::Stream;
 use crate::planner::OutputMode;
 
@@ -22,6 +23,7 @@ pub struct Flow {
     pub(super) parallelism: usize,
     pub(super) on_bad_row: OnBadRow,
     pub(super) dead_letter: Option<String>,
+    pub(super) expectations: Vec<Expectation>,
 }
 
 impl Flow {
@@ -37,6 +39,7 @@ impl Flow {
             parallelism: std::thread::available_parallelism().map_or(1, NonZero::get).min(KEY_GROUPS),
             on_bad_row: OnBadRow::default(),
             dead_letter: None,
+            expectations: Vec::new(),
         }
     }
 

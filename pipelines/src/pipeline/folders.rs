@@ -11,7 +11,14 @@ const MAX_NAME_BYTES: usize = 200;
 impl Pipeline {
     /// `None` if the flow keeps no checkpoint. Of two flows that collide, the later one is blamed.
     pub(super) fn checkpoint_folder(&self, flow: &Flow) -> Result<Option<Location>> {
-        let (folder, ()) = both(self.folder_of(flow), check_name(&flow.name))?;
+        let (folder, ()) = both(self.folder_of(flow), check_name(&flow.name, "a checkpoint folder"))?;
+        if let Some(ours) = folder.as_ref().filter(|_| !self.tables.is_empty())
+            && let tables = spelled_once(self.tables_folder()?)?
+            && (ours.contains(&tables) || tables.contains(ours))
+        {
+            return Err(Error::invalid(format!("its checkpoint in {ours} overlaps the pipeline's tables in {tables}"))
+                .with_help("give the flow another name, or its sink another `checkpointLocation`"));
+        }
         for earlier in self.flows.iter().take_while(|other| !std::ptr::eq(*other, flow)) {
             // Some file systems ignore case.
             if earlier.name.eq_ignore_ascii_case(&flow.name) {
@@ -32,10 +39,14 @@ impl Pipeline {
     fn folder_of(&self, flow: &Flow) -> Result<Option<Location>> {
         let storage = self.storage.as_ref().map(|storage| Location::parse("storage", storage)).transpose()?;
         let own = self.sinks.get(&flow.target).and_then(|target| target.checkpoint_location.clone());
-        match own.or_else(|| Some(storage?.join(&flow.name))) {
-            Some(Location::Folder(folder)) => Ok(Some(Location::Folder(resolve(&folder)?))),
-            other => Ok(other),
-        }
+        own.or_else(|| Some(storage?.join(&flow.name))).map(spelled_once).transpose()
+    }
+}
+
+fn spelled_once(location: Location) -> Result<Location> {
+    match location {
+        Location::Folder(folder) => resolve(&folder).map(Location::Folder),
+        other => Ok(other),
     }
 }
 
@@ -43,11 +54,11 @@ pub fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "_-.".contains(character)
 }
 
-fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str, of: &str) -> Result<()> {
     if (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.starts_with('.') && name.chars().all(is_name_character) {
         return Ok(());
     }
-    Err(Error::invalid("this name cannot be that of a checkpoint folder").with_help(format!(
+    Err(Error::invalid(format!("this name cannot be that of {of}")).with_help(format!(
         "use up to {MAX_NAME_BYTES} of the letters a-z and A-Z, digits, `_`, `-` and `.`, with no `.` first"
     )))
 }

@@ -11,7 +11,7 @@ use swiftwater_engine::{
 };
 
 use super::signals::Signals;
-use super::{CHECKPOINT_LOCATION, Flow, Pipeline, Running, Target, both};
+use super::{CHECKPOINT_LOCATION, Flow, Launch, Pipeline, Running, Target, both};
 use crate::frame::check_actor_count;
 use crate::monitor::Server;
 use crate::planner::{FlowTerms, Query, plan_query};
@@ -25,7 +25,8 @@ const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `s
 pub struct RunOptions {
     /// Makes every flow read what its sources hold now, checkpoint and end.
     pub available_now: bool,
-    /// Discards the checkpoints. What the sinks already hold stays there.
+    /// Discards the checkpoints, and empties the streaming tables and materialized views. What the sinks already
+    /// hold stays there.
     pub full_refresh: bool,
 }
 
@@ -38,6 +39,7 @@ impl Pipeline {
     /// Finds every mistake that it can, asking the sources and sinks too, and moves no data. Returns text to print:
     /// each flow's plan, its actors, its checkpoint and what a replay does to its target.
     pub async fn check(&self) -> Result<String> {
+        self.flow_order()?;
         let (plans, ()) = both(self.for_every_flow(|flow| self.describe(flow)).await, self.server.check())?;
         Ok(plans.join("\n\n"))
     }
@@ -53,14 +55,31 @@ impl Pipeline {
     }
 
     pub async fn start_with(&self, options: RunOptions) -> Result<Running> {
-        let dataflows = self.dataflows(options).await?;
-        for dataflow in dataflows.iter().filter(|dataflow| dataflow.storage.is_none()) {
+        let launches = self.prepare(options).await?;
+        for Launch { dataflow, .. } in launches.iter().filter(|launch| launch.dataflow.storage.is_none()) {
             warn(&format!("flow `{}`: {NO_CHECKPOINT}", dataflow.name));
         }
         match Server::start(self).await? {
-            Some(server) => Running::start_with_server(dataflows, &self.listeners, server).await,
-            None => Running::start(dataflows, &self.listeners).await,
+            Some(server) => Running::start_with_server(launches, &self.listeners, server).await,
+            None => Running::start(launches, &self.listeners).await,
         }
+    }
+
+    /// Plans every flow, and makes the pipeline's tables ready for them.
+    async fn prepare(&self, options: RunOptions) -> Result<Vec<Launch>> {
+        let refresh = self.refresh(options.full_refresh)?;
+        if !refresh.tables.is_empty() {
+            self.for_every_flow(|flow| self.plan(flow, RunOptions { full_refresh: refresh.includes(flow), ..options }))
+                .await?;
+            self.delete_tables(&refresh).await?;
+        }
+        let mut dataflows = self.dataflows(RunOptions { full_refresh: false, ..options }).await?;
+        for (dataflow, flow) in dataflows.iter_mut().zip(&self.flows) {
+            dataflow.full_refresh = refresh.includes(flow);
+        }
+        self.save_definitions().await?;
+        self.to_refresh.lock().clear();
+        self.take_turns(dataflows)
     }
 
     /// Plans every flow, and opens no source.
@@ -113,7 +132,7 @@ impl Pipeline {
 
     async fn plan(&self, flow: &Flow, options: RunOptions) -> Result<Planned> {
         let settings = both(self.checkpoint_folder(flow), check_actor_count("parallelism", flow.parallelism));
-        let (output, dead_letters) = tokio::join!(self.plan_output(flow), self.plan_dead_letters(flow));
+        let (output, dead_letters) = tokio::join!(self.plan_output(flow, options), self.plan_dead_letters(flow));
         let assemble = || {
             let ((storage, parallelism), ((query, sink), dead_letters)) = both(settings, both(output, dead_letters))?;
             let terms = sink.terms();
@@ -159,12 +178,22 @@ impl Pipeline {
                 .with_help("leave one out, or rename it with `AS`"));
         }
         let terms = FlowTerms { mode: flow.mode, state_ttl: flow.state_ttl };
-        poll_on_large_stack(plan_query(self.session.state(), flow.stream.output_plan()?, terms)).await
+        let (stream, verdicts) = flow.with_verdicts()?;
+        let query = poll_on_large_stack(plan_query(self.session.state(), stream.output_plan()?, terms, verdicts)).await;
+        query.map_err(|error| match error.option() {
+            Some("outputMode") if self.tables.contains_key(&flow.target) => {
+                error.with_help("make it a materialized view, or group by a window of event time").for_option("sql")
+            }
+            _ => error,
+        })
     }
 
-    async fn plan_output(&self, flow: &Flow) -> Result<(Query, Box<dyn SinkPlan>)> {
+    async fn plan_output(&self, flow: &Flow, options: RunOptions) -> Result<(Query, Box<dyn SinkPlan>)> {
         let (query, target) = both(self.query(flow).await, self.target("target", &flow.target))?;
-        let sink = target.plan(&flow.target, query.sink_input()).await?;
+        let sink = match self.tables.get(&flow.target) {
+            Some(table) => table.plan(flow, query.sink_input(), options.full_refresh).await?,
+            None => target.plan(&flow.target, query.sink_input()).await?,
+        };
         Ok((query, sink))
     }
 
@@ -174,6 +203,9 @@ impl Pipeline {
         let refuse = |why: &str| Err(Error::invalid(format!("sink `{name}` {why}")).for_option("deadLetter"));
         if *name == flow.target {
             return refuse("cannot take both the flow's rows and its dead letters");
+        }
+        if self.tables.contains_key(name) {
+            return refuse("is one of the pipeline's tables, which take no dead letters");
         }
         if target.checkpoint_location.is_some() && self.flows.iter().all(|flow| flow.target != *name) {
             return refuse(&format!("only takes dead letters, so its `{CHECKPOINT_LOCATION}` would have no effect"));

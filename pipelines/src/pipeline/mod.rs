@@ -1,13 +1,16 @@
 //! A pipeline: the sources, views, sinks and flows that run together in one process.
 
+mod expectations;
 mod flow;
 mod folders;
+mod foreach_batch;
 mod inspect;
 mod launch;
 mod preview;
 mod rehearsal;
 mod running;
 mod signals;
+mod tables;
 mod to_table;
 
 use std::collections::BTreeMap;
@@ -17,14 +20,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::logical_expr::ScalarUDF;
+pub(crate) use expectations::EXPECTATION_KINDS;
 pub use flow::Flow;
 pub use launch::RunOptions;
+use parking_lot::Mutex;
 pub use preview::{BadRowPreview, Preview, PreviewOptions};
 pub use running::Running;
 pub(crate) use signals::Signals;
 use swiftwater_connectors::{IntoSink, IntoSource, IntoTable};
 use swiftwater_engine::progress::{Listener, Progress};
 use swiftwater_engine::{Error, Location, Result, Sink};
+use tables::OwnTable;
+pub(crate) use tables::{Launch, cycle_error, in_order};
 
 use crate::dialect::Session;
 use crate::frame::Origin;
@@ -41,6 +48,9 @@ pub struct Pipeline {
     storage: Option<PathBuf>,
     session: Arc<Session>,
     sinks: BTreeMap<String, Target>,
+    tables: BTreeMap<String, OwnTable>,
+    /// The tables that the next start builds again.
+    to_refresh: Mutex<Vec<String>>,
     flows: Vec<Flow>,
     listeners: Vec<Arc<dyn Listener>>,
     pub(crate) report_interval: Duration,
@@ -59,6 +69,8 @@ impl Pipeline {
             storage: None,
             session: Arc::new(Session::new()),
             sinks: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            to_refresh: Mutex::default(),
             flows: Vec::new(),
             listeners: Vec::new(),
             report_interval: DEFAULT_REPORT_INTERVAL,
@@ -132,7 +144,8 @@ impl Pipeline {
         self.flows.push_mut(Flow::new(name.into(), target.into(), stream, OutputMode::Update))
     }
 
-    /// Writes `stream` to the sink `target`, and refuses a query that would change a row that it has written.
+    /// Writes `stream` to the sink or streaming table `target`, and refuses a query that would change a row that
+    /// it has written.
     pub fn append_flow(&mut self, name: impl Into<String>, target: impl Into<String>, stream: Stream) -> &mut Flow {
         self.flows.push_mut(Flow::new(name.into(), target.into(), stream, OutputMode::Append))
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use swiftwater_engine::progress::Listener;
-use swiftwater_engine::{Dataflow, Error, FlowHandle, Result};
+use swiftwater_engine::{Error, FlowHandle, Result};
 
-use super::both;
 use super::signals::Signals;
+use super::{Launch, both};
 use crate::monitor::Server;
 
 /// Watches and stops the flows together. Dropping it leaves them running.
@@ -24,10 +24,10 @@ impl Running {
     }
 
     /// Starts every flow, or none.
-    pub(crate) async fn start(dataflows: Vec<Dataflow>, listeners: &[Arc<dyn Listener>]) -> Result<Self> {
+    pub(crate) async fn start(launches: Vec<Launch>, listeners: &[Arc<dyn Listener>]) -> Result<Self> {
         let mut running = Self::new(Vec::new());
-        for dataflow in dataflows {
-            match dataflow.start(listeners.to_vec()).await {
+        for launch in launches {
+            match launch.start(&running.flows, listeners.to_vec()).await {
                 Ok(handle) => running.flows.push(handle),
                 Err(error) => return both(Err(error), running.stop().await).map(|(running, ())| running),
             }
@@ -37,11 +37,11 @@ impl Running {
 
     /// The same, and `server` shows the flows until all have ended.
     pub(super) async fn start_with_server(
-        dataflows: Vec<Dataflow>,
+        launches: Vec<Launch>,
         listeners: &[Arc<dyn Listener>],
         server: Server,
     ) -> Result<Self> {
-        let started = Self::start(dataflows, &[&[server.listener()], listeners].concat()).await;
+        let started = Self::start(launches, &[&[server.listener()], listeners].concat()).await;
         let Ok(Self { flows, .. }) = started else {
             server.close().await;
             return started;
@@ -59,7 +59,7 @@ impl Running {
         self.server.as_ref().map(|server| server.url.as_str())
     }
 
-    /// In the order in which they were added.
+    /// In the order in which they were added, but each after those that write a table which it reads.
     pub fn flows(&self) -> &[FlowHandle] {
         &self.flows
     }
@@ -77,9 +77,13 @@ impl Running {
         Error::all(outcomes.into_iter().filter_map(Result::err))
     }
 
-    /// Waits until every flow has written and checkpointed all that its sources hold now.
+    /// Waits until every flow has written and checkpointed all that its sources hold now, and all that this brings
+    /// to the pipeline's tables.
     pub async fn process_all_available(&self) -> Result<()> {
-        try_join_all(self.flows.iter().map(FlowHandle::process_all_available)).await.map(drop)
+        for flow in &self.flows {
+            flow.process_all_available().await?;
+        }
+        Ok(())
     }
 
     /// Waits until every flow has ended. One that fails is logged at once, and the others go on.

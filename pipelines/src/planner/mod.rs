@@ -9,6 +9,7 @@
 mod event_time;
 mod lineage;
 mod lower;
+mod materialize;
 mod optimize;
 mod providers;
 mod query;
@@ -20,7 +21,9 @@ mod user_step;
 mod walk;
 mod watermark;
 
-pub use providers::{stream_provider, table_provider};
+pub use lower::Verdict;
+pub use materialize::{definition, obstacle_to_increments, over_whole_tables};
+pub use providers::{Input, Rows, stream_provider, table_provider};
 pub use query::{FlowTerms, OutputMode, Query, plan_query};
 pub use rewrite::configure;
 pub use user_step::{UserCode, UserStep};

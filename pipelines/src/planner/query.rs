@@ -7,11 +7,11 @@ use datafusion::logical_expr::LogicalPlan;
 use swiftwater_engine::{Error, Result, Routing, RowKind, SinkInput, SinkTerms, Stage};
 use swiftwater_operators::from_datafusion;
 
-use super::lower::Lowering;
+use super::lower::{Lowering, Verdict};
 use super::providers::{name_sources_apart, reads_stream};
 use super::replay::Replay;
 use super::rewrite::unfreeze_clock;
-use super::stream::{Deletes, Stream, row_schema};
+use super::stream::{Deletes, Stream};
 
 /// Which rows a flow writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,30 +34,43 @@ pub struct Query {
     terms: FlowTerms,
     session: SessionState,
     plan: LogicalPlan,
+    verdicts: Vec<Verdict>,
     /// As it runs for a sink with no key.
     stream: Stream,
     replay: Replay,
 }
 
-/// Refuses whatever would be wrong on a stream. Reads no rows.
-pub async fn plan_query(session: &SessionState, plan: LogicalPlan, terms: FlowTerms) -> Result<Query> {
+/// Refuses whatever would be wrong on a stream. Reads no rows. The last columns of `plan` hold the `verdicts`.
+pub async fn plan_query(
+    session: &SessionState,
+    plan: LogicalPlan,
+    terms: FlowTerms,
+    verdicts: Vec<Verdict>,
+) -> Result<Query> {
     if !reads_stream(&plan) {
         return Err(Error::invalid("the query reads no stream").with_help("a flow needs a source in its FROM clause"));
     }
     let analyzed = session.analyzer().execute_and_check(plan, session.config_options(), |_, _| {});
     let plan = analyzed.and_then(name_sources_apart).and_then(unfreeze_clock).map_err(from_datafusion)?;
-    let (stream, replay) = lower(session, &plan, terms, Deletes::Nothing)?;
+    let (stream, replay) = lower(session, &plan, terms, &verdicts, Deletes::Nothing)?;
     if terms.mode == OutputMode::Append && stream.updates.is_some() {
         return Err(Error::invalid("an aggregate cannot run in append mode, because its rows keep changing")
             .with_help("use update mode, or group by a window of event time")
             .for_option("outputMode"));
     }
-    Ok(Query { terms, session: session.clone(), plan, stream, replay })
+    Ok(Query { terms, session: session.clone(), plan, verdicts, stream, replay })
 }
 
-fn lower(session: &SessionState, plan: &LogicalPlan, terms: FlowTerms, deletes: Deletes) -> Result<(Stream, Replay)> {
+fn lower(
+    session: &SessionState,
+    plan: &LogicalPlan,
+    terms: FlowTerms,
+    verdicts: &[Verdict],
+    deletes: Deletes,
+) -> Result<(Stream, Replay)> {
     let mut lowering = Lowering::new(session, terms, deletes);
-    let stream = lowering.optimize_and_lower(plan.clone())?.renamed(row_schema(plan.schema()));
+    let stream = lowering.optimize_and_lower(plan.clone())?;
+    let stream = lowering.expect(stream, plan.schema(), verdicts)?;
     let problem = match terms.state_ttl {
         Some(Duration::ZERO) => "must be longer than zero",
         Some(_) if !lowering.has_used_state_ttl => "would have no effect, since it is for aggregates with no window",
@@ -95,6 +108,7 @@ impl Query {
             &self.session,
             &self.plan,
             self.terms,
+            &self.verdicts,
             if names_matches { Deletes::Matches } else { Deletes::Groups },
         )?;
         let fans_out = stream.updates.as_ref().is_some_and(|updates| updates.fans_out);

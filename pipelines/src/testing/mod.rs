@@ -167,7 +167,7 @@ impl TestRun {
         let (trigger, clock) = (Trigger::RealTime(Some(CHECKPOINT_INTERVAL)), &self.clock);
         let dataflows =
             dataflows.into_iter().map(|flow| Dataflow { trigger, parallelism, clock: clock.clone(), ..flow });
-        self.running = Running::start(dataflows.collect(), self.pipeline.listeners()).await?;
+        self.running = Running::start(dataflows.map(Into::into).collect(), self.pipeline.listeners()).await?;
         self.running.process_all_available().await
     }
 

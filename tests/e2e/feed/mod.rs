@@ -27,7 +27,7 @@ use crate::cli::{assert_has, swiftwater};
 const ORDERS: &str = "CREATE TABLE orders (id int PRIMARY KEY, quantity int)";
 const SIGN: &str = "CASE WHEN _pg_change_type IN ('insert', 'update_postimage') THEN 1 ELSE -1 END";
 
-fn logical() -> PostgresBuilder {
+pub fn logical() -> PostgresBuilder {
     let server = PostgresServer::builder().setting("wal_level", "logical");
     server.setting("max_replication_slots", 150).setting("max_wal_senders", 100)
 }
@@ -125,7 +125,7 @@ impl Case {
 }
 
 /// As [`Database::rows`] spells them.
-fn lines(batches: &[RecordBatch]) -> Vec<String> {
+pub fn lines(batches: &[RecordBatch]) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
     let line = |batch: &RecordBatch, row| {
         let cells = batch

@@ -97,6 +97,7 @@ impl Pipeline {
         const BAD_ROWS: &str = "bad rows";
         (self.storage, self.report_interval) = (None, PERIOD);
         self.sinks.clear();
+        self.tables.clear();
         self.create_sink(ROWS, catch.sink())?;
         self.create_sink(BAD_ROWS, catch.dead_letter_sink())?;
         self.flows.retain(|flow| flow.name == name);

@@ -3,6 +3,7 @@
 mod aggregate;
 mod calls;
 mod distinct;
+mod expect;
 mod filter;
 mod join;
 mod operands;
@@ -27,6 +28,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+pub use expect::Verdict;
 use swiftwater_engine::time::micros;
 use swiftwater_engine::{Error, Result};
 use swiftwater_operators::{Unwanted, from_datafusion};

@@ -1,0 +1,64 @@
+//! A full refresh deletes tables, and starts the flows that write or follow them again.
+//!
+//! A crash in between is safe. A checkpoint that is left over finds neither its marker nor the table that it was
+//! reading, and its flow refuses to start.
+
+use std::collections::BTreeSet;
+
+use swiftwater_connectors::delta::{self, off_the_runtime};
+use swiftwater_engine::Result;
+
+use crate::pipeline::{Flow, Pipeline};
+
+/// By name.
+#[derive(Default)]
+pub struct Refresh<'a> {
+    pub tables: BTreeSet<&'a str>,
+    flows: BTreeSet<&'a str>,
+}
+
+impl Refresh<'_> {
+    pub fn includes(&self, flow: &Flow) -> bool {
+        self.flows.contains(flow.name.as_str())
+    }
+}
+
+impl Pipeline {
+    /// Makes the next start, and no later one, build these streaming tables and materialized views again from nothing.
+    /// So it does for the tables that are made from them, and the flows that stream them start again too.
+    pub fn full_refresh_of(&mut self, tables: impl IntoIterator<Item = impl AsRef<str>>) -> Result<&mut Self> {
+        let known = |name: &str| self.own_table(name).map(|_| name.to_owned());
+        let names = tables.into_iter().map(|name| known(name.as_ref())).collect::<Result<Vec<_>>>()?;
+        self.to_refresh.get_mut().extend(names);
+        Ok(self)
+    }
+
+    pub(in crate::pipeline) fn refresh(&self, everything: bool) -> Result<Refresh<'_>> {
+        let chosen = self.to_refresh.lock().clone();
+        let tables = self.tables.keys().filter(|name| everything || chosen.contains(*name)).map(String::as_str);
+        let mut refresh = Refresh { tables: tables.collect(), ..Refresh::default() };
+        // All writers of a table come before its readers, so one pass finds the tables.
+        for flow in self.flow_order()?.into_iter().map(|flow| &self.flows[flow]) {
+            if self.readings(flow)?.iter().any(|read| !read.is_lookup && refresh.tables.contains(read.table)) {
+                refresh.flows.insert(&flow.name);
+                refresh.tables.extend(self.tables.contains_key(&flow.target).then_some(flow.target.as_str()));
+            }
+        }
+        let writers = self.flows.iter().filter(|flow| everything || refresh.tables.contains(flow.target.as_str()));
+        refresh.flows.extend(writers.map(|flow| flow.name.as_str()));
+        Ok(refresh)
+    }
+
+    /// Deletes nothing if one of the flows is running.
+    pub(in crate::pipeline) async fn delete_tables(&self, refresh: &Refresh<'_>) -> Result<()> {
+        for flow in &self.flows {
+            let Some(checkpoint) = self.checkpoint_folder(flow)?.filter(|_| refresh.includes(flow)) else { continue };
+            off_the_runtime(move || checkpoint.check_unused()).await.map_err(|error| flow.blame(error))?;
+        }
+        for &name in &refresh.tables {
+            let place = self.own_table(name)?.stored.place.clone();
+            off_the_runtime(move || delta::Table::delete(&place)).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! What a flow into one of the pipeline's tables must not do.
+
+use swiftwater_connectors::IntoSink;
+use swiftwater_connectors::delta::{self, off_the_runtime};
+use swiftwater_engine::{Error, Result, SinkInput, SinkPlan};
+
+use super::{Kind, OwnTable};
+use crate::pipeline::{Flow, Pipeline};
+use crate::planner::{OutputMode, definition};
+use crate::stack::on_large_stack;
+
+/// In the folder of an incremental view, what its rows were made by.
+const DEFINITION: &str = "_definition";
+
+impl OwnTable {
+    /// If the table `is_doomed` by a full refresh, what it holds now does not count.
+    pub async fn plan(&self, flow: &Flow, input: SinkInput, is_doomed: bool) -> Result<Box<dyn SinkPlan>> {
+        let planned = async {
+            self.check_writer(flow)?;
+            if !is_doomed {
+                self.check_definition(flow).await?;
+            }
+            let location = if is_doomed { self.location.join("_nothing") } else { self.location.clone() };
+            let sink = self.sink_at(&location).into_sink()?;
+            sink.plan(&input).await
+        };
+        planned.await.map_err(|error| error.context(format!("table `{}`", flow.target)))
+    }
+
+    fn check_writer(&self, flow: &Flow) -> Result<()> {
+        let (problem, help, option) = match self.kind {
+            Kind::Streaming(_) if flow.mode == OutputMode::Update => {
+                ("a streaming table only takes new rows", "use an append flow", "outputMode")
+            }
+            Kind::Incremental | Kind::Recomputed(_) if flow.name != flow.target => {
+                ("a materialized view holds only its own query's rows", "write to a streaming table", "target")
+            }
+            Kind::Incremental if flow.state_ttl.is_some() => {
+                ("a materialized view would be wrong if it forgot groups", "remove `stateTtl`", "stateTtl")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(problem).with_help(help).for_option(option))
+    }
+
+    /// A checkpoint would go on after an edit to a filter, with the old rows still counted.
+    async fn check_definition(&self, flow: &Flow) -> Result<()> {
+        let Some(present) = self.definition(flow)? else { return Ok(()) };
+        let place = self.stored.place.clone();
+        let fits = off_the_runtime(move || match place.read(DEFINITION)? {
+            Some(saved) => Ok(saved == present),
+            None => Ok(delta::Table::open(&place)?.is_none()),
+        });
+        if fits.await? {
+            return Ok(());
+        }
+        Err(Error::invalid("its rows were made by another query, or with other expectations that drop")
+            .with_help(format!("undo the change, or build it again with `--full-refresh-of {}`", flow.target)))
+    }
+
+    fn definition(&self, flow: &Flow) -> Result<Option<String>> {
+        let spell = || on_large_stack(|| Ok(definition(&flow.kept_rows()?.output_plan()?)));
+        matches!(self.kind, Kind::Incremental).then(spell).transpose()
+    }
+}
+
+impl Pipeline {
+    pub(in crate::pipeline) async fn save_definitions(&self) -> Result<()> {
+        for flow in &self.flows {
+            let Some(table) = self.tables.get(&flow.target) else { continue };
+            let (place, Some(text)) = (table.stored.place.clone(), table.definition(flow)?) else { continue };
+            off_the_runtime(move || place.create(DEFINITION, text.into())).await?;
+        }
+        Ok(())
+    }
+}

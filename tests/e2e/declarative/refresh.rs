@@ -1,0 +1,69 @@
+//! Full refresh.
+
+use super::*;
+
+const COUNTS: &str = "SELECT item, count(*) AS sold FROM orders GROUP BY item";
+
+#[tokio::test]
+async fn a_refresh_of_one_table_rebuilds_what_is_made_from_it_and_nothing_else() -> Result<()> {
+    let shop = Shop::new(&[(1, 5), (1, 2)]);
+    let mut pipeline = shop.pipeline(&[("totals", TOTALS), ("counts", COUNTS)]);
+    pipeline.append_flow("more", "sales", pipeline.sql("SELECT item, 100 AS n FROM orders")?);
+    let rows_read = || ["sales", "more", "totals", "counts"].map(|flow| shop.rows_read_by(flow));
+    shop.drain(&pipeline).await?;
+
+    shop.drain(pipeline.full_refresh_of(["totals"])?).await?;
+    assert_eq!(rows_read(), [0, 0, 4, 0]);
+    shop.drain(pipeline.full_refresh_of(["sales"])?).await?;
+    assert_eq!(rows_read(), [2, 2, 4, 0]);
+    shop.drain(&pipeline).await?;
+    assert_eq!(rows_read(), [0; 4]);
+    pipeline.start_with(RunOptions { full_refresh: true, ..DRAIN }).await?.await_termination().await?;
+    assert_eq!(rows_read(), [2, 2, 4, 2]);
+
+    assert_eq!(rows(&pipeline, "sales").await.len(), 4);
+    assert_eq!(rows(&pipeline, "totals").await, ["1|207"]);
+    assert_refused(pipeline.full_refresh_of(["total"]), "did you mean `totals`?");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_edited_view_is_refused_until_it_is_refreshed() -> Result<()> {
+    let shop = Shop::new(&[(1, 5), (2, 2)]);
+    shop.drain(&shop.pipeline(&[("totals", TOTALS)])).await?;
+    shop.drain(&shop.pipeline(&[("totals", "select item,\n SUM(n) total from sales group by item")])).await?;
+
+    let filtered = "SELECT item, sum(n) AS total FROM sales WHERE n > 2 GROUP BY item";
+    assert_refused(shop.drain(&shop.pipeline(&[("totals", filtered)])).await, "--full-refresh-of totals");
+
+    let retyped = "SELECT item, CAST(sum(n) AS STRING) || '!' AS total FROM sales WHERE n > 2 GROUP BY item";
+    let mut pipeline = shop.pipeline(&[("totals", retyped)]);
+    shop.drain(pipeline.full_refresh_of(["totals"])?).await?;
+    assert_eq!(rows(&pipeline, "totals").await, ["1|5!"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refresh_deletes_nothing_if_the_pipeline_is_running_or_has_a_mistake() -> Result<()> {
+    let (shop, afresh) = (Shop::new(&[(1, 5)]), RunOptions { full_refresh: true, ..DRAIN });
+    let mut pipeline = shop.pipeline(&[]);
+    let running = pipeline.start().await?;
+    running.process_all_available().await?;
+    assert_refused(pipeline.start_with(afresh).await, "in use by another running flow");
+    running.stop().await?;
+
+    pipeline.append_flow("wrong", "sales", pipeline.sql("SELECT item AS itme FROM orders")?);
+    assert_refused(pipeline.start_with(afresh).await, "no column `itme`");
+    assert_eq!(rows(&pipeline, "sales").await, ["1|5"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refresh_that_ended_after_deleting_a_table_is_not_taken_for_a_whole_table() -> Result<()> {
+    let shop = Shop::new(&[(1, 5)]);
+    let pipeline = shop.pipeline(&[("totals", TOTALS)]);
+    shop.drain(&pipeline).await?;
+    std::fs::remove_dir_all(shop.folder.path().join("tables/sales")).unwrap();
+    assert_refused(shop.drain(&pipeline).await, "--full-refresh");
+    Ok(())
+}
