@@ -81,7 +81,7 @@ async fn awkward_names_stay_text() {
     sent["_key"] = json!(1);
     let (file, rows) = propose_and_run([sent]).await;
     assert_eq!(rows, [message]);
-    assert_has(&file, "left out: option `schema`: `_key` is the name of one of Kafka's own columns");
+    assert_has(&file, "left out: `_key` is the name of one of Kafka's own columns");
 }
 
 #[tokio::test]

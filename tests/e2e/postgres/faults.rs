@@ -157,12 +157,14 @@ async fn flows_that_write_the_same_keys_in_opposite_orders_do_not_deadlock() {
 async fn a_blocked_database_holds_the_source_back() {
     let job = Job::new(NUMBERS, KEYED).await;
     let mut pipeline = job.pipeline(job.sink().batch_size(100)).unwrap();
+    let (sender, reported) = std::sync::mpsc::channel();
+    pipeline.on_progress(move |report| _ = sender.send(report.num_input_rows));
     let running = pipeline.report_every(Duration::from_millis(100)).start().await.unwrap();
     let blocker = job.database.client().await;
     blocker.batch_execute("BEGIN; LOCK t").await.unwrap();
     (0..100).for_each(|batch| job.push_ids(batch * 100..batch * 100 + 100));
     wait_for_status(&running, "waiting for the server").await;
-    let read: u64 = running.flows()[0].recent_progress().iter().map(|report| report.num_input_rows).sum();
+    let read: u64 = reported.try_iter().sum();
     assert!((100..2000).contains(&read), "{read} rows were read");
     blocker.batch_execute("COMMIT").await.unwrap();
     running.process_all_available().await.unwrap();
