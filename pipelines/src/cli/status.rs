@@ -66,7 +66,7 @@ impl StatusFlags {
 
 fn lines(flow: &FlowView) -> impl Iterator<Item = String> {
     let verdict = format!("{}: {}. {}", flow.name, flow.health_name(), flow.diagnosis.sentence);
-    let figures = flow.progress.as_ref().map(progress_line);
+    let figures = flow.current().map(progress_line);
     let figures = figures.map(|line| format!("  {}", line.strip_prefix(&format!("{}: ", flow.name)).unwrap_or(&line)));
     std::iter::once(verdict).chain(figures)
 }
@@ -80,10 +80,10 @@ struct Remote {
 
 impl Remote {
     fn at(address: &str) -> Result<Self> {
-        let address = parse_address(address).map_or(address.trim().to_owned(), |address| address.to_string());
-        let scheme = if address.contains("://") { "" } else { "http://" };
-        let flows = Url::parse(&format!("{scheme}{}/api/flows", address.trim_end_matches('/')))
-            .map_err(|cause| Error::invalid(format!("the address is neither a port, HOST:PORT nor a URL: {cause}")))?;
+        let flows = flows_url(address).ok_or_else(|| {
+            Error::invalid("the address is neither a port, HOST:PORT nor a URL")
+                .with_help(format!("give the address that the pipeline printed, such as `{USUAL_ADDRESS}`"))
+        })?;
         // A proxy for the internet would not find this machine's loopback address, and would see the token.
         let client = Client::builder().no_proxy().timeout(DEADLINE).build().map_err(Error::internal)?;
         Ok(Self { client, name: flows.origin().ascii_serialization(), flows })
@@ -108,6 +108,44 @@ impl Remote {
             StatusCode::UNAUTHORIZED => Err(Error::external(format!("the pipeline at {name} needs its token"))
                 .with_help(format!("set `{TOKEN_VARIABLE}` as it is set for the pipeline"))),
             status => Err(Error::external(format!("{name} answered {status}"))),
+        }
+    }
+}
+
+/// A host needs its port or its scheme. Otherwise a mistyped port would be read as an IP address, and get the token.
+fn flows_url(address: &str) -> Option<Url> {
+    let address = parse_address(address).map_or(address.trim().to_owned(), |address| address.to_string());
+    let mut url = if address.contains("://") {
+        Url::parse(&address).ok()?
+    } else {
+        address.split('/').next()?.rsplit_once(':')?.1.parse::<u16>().ok()?;
+        Url::parse(&format!("http://{address}")).ok()?
+    };
+    url.path_segments_mut().ok()?.pop_if_empty().extend(["api", "flows"]);
+    url.set_fragment(None);
+    Some(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_may_be_copied_from_the_browser() {
+        for (address, base) in [
+            ("4040", "http://127.0.0.1:4040"),
+            ("shop.example:4040/", "http://shop.example:4040"),
+            ("http://127.0.0.1:4040/#flow=totals", "http://127.0.0.1:4040"),
+            ("https://shop.example/orders/", "https://shop.example/orders"),
+        ] {
+            assert_eq!(flows_url(address).unwrap().as_str(), format!("{base}/api/flows"));
+        }
+    }
+
+    #[test]
+    fn a_mistyped_port_is_not_taken_for_a_host() {
+        for address in ["404040", "4040o", "localhost", "localhost:", "orders.toml", ""] {
+            assert_eq!(flows_url(address), None, "{address}");
         }
     }
 }

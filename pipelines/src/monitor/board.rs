@@ -84,6 +84,11 @@ impl FlowView {
         format!("{:?}", self.diagnosis.health).to_lowercase()
     }
 
+    /// The latest report, unless the flow is down or has ended: its lag, rates and loads are then no longer true.
+    pub fn current(&self) -> Option<&Progress> {
+        self.progress.as_ref().filter(|_| !matches!(self.diagnosis.health, Health::Down | Health::Stopped))
+    }
+
     pub(super) fn has_failed_for_good(&self) -> bool {
         self.diagnosis.health == Health::Down && self.last_heard.is_none()
     }

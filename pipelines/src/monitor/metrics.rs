@@ -75,7 +75,9 @@ impl Families<'_, '_> {
         self.gauge("flow_health", "1 for the flow's health, and 0 for the others.", |flow| {
             HEALTHS.map(|name| (vec![("health", name.to_owned())], f64::from(name == flow.health_name()))).into()
         })?;
-        self.gauge("lag_offsets", "Offsets still to read.", |flow| flow.progress.iter().flat_map(lags).collect())?;
+        self.gauge("lag_offsets", "Offsets still to read.", |flow| {
+            flow.current().into_iter().flat_map(lags).collect()
+        })?;
         self.gauge("watermark_timestamp_seconds", "The watermark of all partitions together.", |flow| {
             plain(flow.progress.iter().filter_map(|report| report.event_time.as_ref()?.watermark).map(seconds))
         })?;
@@ -143,7 +145,7 @@ fn of_states(flow: &FlowView, value: fn(&StateProgress) -> u64) -> Vec<(Labels, 
 /// Stages count from 1, as in the printed plan.
 fn of_actors(flow: &FlowView, value: fn(&ActorProgress) -> f64) -> Vec<(Labels, f64)> {
     let mut samples = Vec::new();
-    for (index, stage) in flow.progress.iter().flat_map(|report| &report.stages).enumerate() {
+    for (index, stage) in flow.current().into_iter().flat_map(|report| &report.stages).enumerate() {
         samples.extend(stage.actors.iter().enumerate().map(|(number, actor)| {
             let values = [(index + 1).to_string(), format!("{:?}", stage.kind).to_lowercase(), number.to_string()];
             (["stage", "kind", "actor"].into_iter().zip(values).collect(), value(actor))

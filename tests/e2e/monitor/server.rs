@@ -89,6 +89,10 @@ async fn the_probes_fail_once_a_flow_has_failed_for_good() {
     eventually_eq([503, 503], probes).await;
     let board = json(get(&running, "/api/flows")).await;
     assert_has(board["flows"][1]["diagnosis"]["sentence"].as_str().unwrap(), "has failed and will not restart");
+    let metrics = get(&running, "/metrics").send().await.unwrap().text().await.unwrap();
+    for gauge in ["lag_offsets", "actor_load_ratio"] {
+        assert!(!metrics.contains(&format!(r#"{gauge}{{pipeline="shop",flow="shares""#)), "{metrics}");
+    }
     running.stop().await.unwrap_err();
 }
 

@@ -42,13 +42,13 @@ const tile = (label, value, note) =>
   element("div", "card", element("h2", "", label), element("strong", "", value), aside(note));
 
 /** @param {Flow} flow */
-function tiles({ progress, rows, checkpoints, failures }) {
+function tiles({ diagnosis, progress, rows, checkpoints, failures }) {
   if (!progress) return [];
   const { latencies, sources, sink, stateOperators, restarts } = progress;
   const [checkpoint, failure] = [checkpoints.at(-1), failures.at(-1)];
   const lags = partitionLags(progress).map(({ lag }) => lag);
   const keys = sum(stateOperators.map((state) => state.numRowsTotal));
-  return [
+  const pace = [
     sink.numOutputRows > 0
       ? tile("Latency, p99", duration(latencies.e2eLatencyMs.P99), `p50 ${duration(latencies.e2eLatencyMs.P50)}`)
       : tile("Latency, p99", NOTHING, "no row was written"),
@@ -56,6 +56,10 @@ function tiles({ progress, rows, checkpoints, failures }) {
     sources.every((source) => source.latestOffset)
       ? tile("Lag", rough(sum(lags)), `in ${lags.filter(Boolean).length} of ${lags.length} partitions`)
       : tile("Lag", NOTHING, "a source did not answer"),
+  ];
+  const hasHalted = ["down", "stopped"].includes(diagnosis.health);
+  return [
+    ...(hasHalted ? [tile("Reading", NOTHING, `the flow is ${diagnosis.health}`)] : pace),
     tile("State", bytes(sum(stateOperators.map((state) => state.memoryUsedBytes))), `${exact(keys)} keys`),
     tile("Bad rows", rough(rows.skipped + rows.deadLettered), `and ${rough(rows.late)} late`),
     checkpoint
