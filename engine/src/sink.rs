@@ -87,6 +87,8 @@ pub struct SinkTerms {
     pub default_interval: Option<Duration>,
     /// The target forgets a marker after a quiet time, so a missing one matters only while an epoch is pending.
     pub markers_expire: bool,
+    /// Its writers keep their parcels until [`Work::Flush`], so a long wait for them is no sign of a slow target.
+    pub confirms_at_flush: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

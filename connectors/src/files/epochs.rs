@@ -36,7 +36,8 @@ pub(crate) fn terms(chosen: Option<Delivery>, input: &SinkInput, key: Option<Vec
         (chosen, _) => chosen.unwrap_or(Delivery::ExactlyOnce),
     };
     let default_interval = Some(Duration::from_secs(1));
-    Ok(SinkTerms { delivery, key, max_writers: Some(1), default_interval, ..SinkTerms::default() })
+    let confirms_at_flush = delivery == Delivery::AtLeastOnce;
+    Ok(SinkTerms { delivery, key, max_writers: Some(1), default_interval, confirms_at_flush, ..SinkTerms::default() })
 }
 
 pub(crate) fn taken_over(flow: &FlowContext) -> Error {

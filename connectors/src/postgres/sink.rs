@@ -116,9 +116,8 @@ impl SinkPlan for Plan {
             delivery: self.delivery,
             key: self.keys.key.clone(),
             version_column: self.keys.version,
-            max_writers: None,
             default_interval: (self.delivery == Delivery::ExactlyOnce).then_some(Duration::from_millis(100)),
-            markers_expire: false,
+            ..SinkTerms::default()
         }
     }
 

@@ -15,8 +15,10 @@ pub struct Activity {
     pub blocked: Duration,
     /// A reader's time between triggers.
     pub resting: Duration,
-    /// How long an at-least-once writer had its rows before it confirmed them, added up over the rows.
+    /// How long a writer had its rows, added up over the rows. 0 if it keeps them until an epoch ends.
     pub held: Duration,
+    /// At the period's end, a writer has rows whose acknowledgement is due.
+    pub owes_rows: bool,
     pub steps: Vec<StepActivity>,
     pub account: RowAccount,
     pub bad_rows: Vec<BadRowProgress>,

@@ -14,10 +14,12 @@ use super::bad_rows::BadRows;
 use super::barrier::{Barrier, CommitOrder, HeldWriter, Part};
 use crate::progress::{Cohort, LatencyHistograms};
 use crate::time::now_micros;
-use crate::{BadRow, Batch, Delivery, Marker, Result};
+use crate::{BadRow, Batch, Delivery, Marker, Result, SinkTerms};
 
 pub struct Ledger {
     delivery: Delivery,
+    /// Whether a row is due as soon as it is issued, and not only at the end of its epoch.
+    is_prompt: bool,
     accounts: Mutex<Accounts>,
 }
 
@@ -26,6 +28,7 @@ struct Accounts {
     issued: u64,
     unconfirmed: u64,
     closing: Option<ClosingEpoch>,
+    is_committing: bool,
     /// Confirmed rows whose clock still runs, because their transaction is open.
     uncommitted: Vec<Cohort>,
     /// These six count from the last report.
@@ -46,12 +49,13 @@ struct ClosingEpoch {
 }
 
 impl Ledger {
-    pub fn new(delivery: Delivery, bad_rows: BadRows) -> Arc<Self> {
+    pub fn new(terms: &SinkTerms, bad_rows: BadRows) -> Arc<Self> {
         let accounts = Accounts {
             epoch: 0,
             issued: 0,
             unconfirmed: 0,
             closing: None,
+            is_committing: false,
             uncommitted: Vec::new(),
             latencies: LatencyHistograms::default(),
             issued_rows: 0,
@@ -61,7 +65,8 @@ impl Ledger {
             blocked: Stopwatch::default(),
             bad_rows,
         };
-        Arc::new(Self { delivery, accounts: Mutex::new(accounts) })
+        let is_prompt = terms.delivery == Delivery::AtLeastOnce && !terms.confirms_at_flush;
+        Arc::new(Self { delivery: terms.delivery, is_prompt, accounts: Mutex::new(accounts) })
     }
 
     /// Room for the dead letters that more rows may cause.
@@ -87,6 +92,7 @@ impl Ledger {
     }
 
     pub(super) fn issue_commit(self: &Arc<Self>, order: CommitOrder) -> Commit {
+        self.accounts.lock().is_committing = true;
         Commit { order, ledger: self.clone() }
     }
 
@@ -110,6 +116,9 @@ impl Ledger {
             busy: busy.saturating_sub(blocked),
             blocked,
             held: std::mem::take(&mut accounts.held),
+            owes_rows: accounts.is_committing
+                || accounts.closing.is_some()
+                || self.is_prompt && accounts.unconfirmed > 0,
             latencies: Some(std::mem::take(&mut accounts.latencies)),
             ..accounts.bad_rows.take_activity()
         };
@@ -167,8 +176,10 @@ impl Parcel {
         }
         let accounts = &mut *self.ledger.accounts.lock();
         accounts.uncommitted.extend(Cohort::of(&self.batch.tags));
-        if self.ledger.delivery == Delivery::AtLeastOnce {
+        if self.ledger.is_prompt {
             accounts.held += self.issued.elapsed() * self.batch.len() as u32;
+        }
+        if self.ledger.delivery == Delivery::AtLeastOnce {
             accounts.stop_clocks();
         }
         match &mut accounts.closing {
@@ -192,7 +203,9 @@ impl Commit {
     }
 
     pub fn confirm(self) {
-        self.ledger.accounts.lock().stop_clocks();
+        let accounts = &mut *self.ledger.accounts.lock();
+        accounts.is_committing = false;
+        accounts.stop_clocks();
         self.order.done.send(()).ok();
     }
 }

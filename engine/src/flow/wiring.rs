@@ -27,7 +27,7 @@ use crate::progress::{StageKind, StageProgress};
 use crate::state::{KEY_GROUPS, owner_of};
 use crate::time::{EventTime, NO_WATERMARK};
 use crate::{
-    Dataflow, Delivery, Error, FlowContext, OnBadRow, Operator, OperatorPlan, ReadRequest, Reader, Result, Routing,
+    Dataflow, Error, FlowContext, OnBadRow, Operator, OperatorPlan, ReadRequest, Reader, Result, Routing, SinkTerms,
     Source, Stage, StageInput,
 };
 
@@ -103,7 +103,7 @@ impl<'a> Wiring<'a> {
         let stage = self.roster.add_stage(|_| outline);
         let inboxes = self.connect(vec![senders], &flow.routing, writers.len(), false);
         for (index, (writer, inbox)) in writers.into_iter().zip(inboxes).enumerate() {
-            let ledger = Ledger::new(flow.sink.terms().delivery, self.bad_rows());
+            let ledger = Ledger::new(&flow.sink.terms(), self.bad_rows());
             self.start(stage, index, move || SinkTask::new(writer, inbox, ledger));
             self.checkpoint_parts += 1;
         }
@@ -118,7 +118,7 @@ impl<'a> Wiring<'a> {
             StageProgress::without_steps(StageKind::DeadLetters, sink.describe(), Vec::new(), &Routing::Forward);
         let stage = self.roster.add_stage(|_| outline);
         for writer in sink.open(self.context, 1).await? {
-            let ledger = Ledger::new(Delivery::AtLeastOnce, BadRows::new(&self.flow.name, Policy::FailDeadLetter));
+            let ledger = Ledger::new(&SinkTerms::default(), BadRows::new(&self.flow.name, Policy::FailDeadLetter));
             let inbox = std::mem::take(&mut self.dead_letters);
             self.start(stage, 0, move || SinkTask::new(writer, inbox, ledger));
             self.checkpoint_parts += 1;

@@ -71,9 +71,14 @@ pub struct Signs {
     pub fails_often: bool,
     /// Offsets that were there at the report before are still unread.
     pub has_old_lag: bool,
+    /// By how many offsets a second the lag fell. 0 if that is not known.
+    pub gain: f64,
     /// Its readers spent part of the period between triggers.
     pub has_rested: bool,
-    /// The mean, from the sink's taking a row until its acknowledgement. 0 under exactly-once, which waits by design.
+    /// Rows were due from the sink for the whole period, and it acknowledged none.
+    pub is_sink_mute: bool,
+    /// The mean from the sink's taking a row until its acknowledgement, or the whole period if it is mute.
+    /// A wait for the end of an epoch is by design, and does not count.
     pub time_in_sink: Duration,
     /// The partition that holds the watermark, and by how much, unless it has given no event time at all.
     pub straggler: Option<(String, Option<Duration>)>,
@@ -123,10 +128,12 @@ fn failure(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
     signs.is_down.then(|| Diagnosis::new(health, Cause::Failure, format!("The flow is down: {reason}.")))
 }
 
-fn trouble(report: &Progress, _: &Signs) -> Option<Diagnosis> {
+fn trouble(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
     if let Some(trouble) = report.troubles.first() {
         let sentence = format!("The flow is in trouble: {}.", clip(trouble, LONGEST_QUOTE));
-        return Some(Diagnosis::new(hindered(report), Cause::Trouble, sentence));
+        // Rows that are read only to wait in the sink's buffer go nowhere.
+        let health = if signs.is_sink_mute { Health::Stalled } else { hindered(report) };
+        return Some(Diagnosis::new(health, Cause::Trouble, sentence));
     }
     let silent = report.sources.iter().find(|source| source.latest_offset.is_none() && source.num_input_rows == 0)?;
     let sentence = format!("Source `{}` ({}) does not answer.", silent.name, silent.description);
@@ -138,11 +145,10 @@ fn slowness(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
     let is_lagging = signs.has_old_lag || lag as f64 > report.processed_rows_per_second.max(SLIGHT_LAG);
     let is_behind = is_lagging && !signs.has_rested;
     let Bottleneck { stage, cause, words } = bottleneck::find(report, is_behind)?;
-    let gain = report.processed_rows_per_second - report.input_rows_per_second;
-    let backlog = match Duration::try_from_secs_f64(lag as f64 / gain) {
+    let backlog = match Duration::try_from_secs_f64(lag as f64 / signs.gain) {
         _ if !is_behind => String::new(),
         Ok(left) => format!("; the lag of {} will be gone in about {}", about(lag), roughly(left)),
-        Err(_) if gain < 0.0 => format!("; the lag is {} and growing", about(lag)),
+        Err(_) if signs.gain < 0.0 => format!("; the lag is {} and growing", about(lag)),
         Err(_) => format!("; the lag is {}", about(lag)),
     };
     Some(Diagnosis { health: hindered(report), cause, sentence: format!("{words}{backlog}."), stage: Some(stage) })
@@ -155,7 +161,8 @@ fn slow_answers(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
     }
     let stage = report.stages.iter().position(|stage| stage.kind == StageKind::Sink);
     let (sink, time) = (clip(&report.sink.description, LONGEST_QUOTE), roughly(signs.time_in_sink));
-    let sentence = format!("The bottleneck is the sink ({sink}), which takes {time} to acknowledge a row.");
+    let over = if signs.is_sink_mute { "over " } else { "" };
+    let sentence = format!("The bottleneck is the sink ({sink}), which takes {over}{time} to acknowledge a row.");
     Some(Diagnosis { health: Health::Degraded, cause: Cause::SlowSink, sentence, stage })
 }
 

@@ -31,6 +31,7 @@ pub struct Tally {
     /// The least share of the period that any reader spent between triggers.
     rest: Option<f64>,
     held_in_sink: Duration,
+    sink_owes_rows: bool,
     rows: RowAccount,
     bad_rows: Vec<BadRowProgress>,
     pub latencies: LatencyHistograms,
@@ -56,6 +57,7 @@ impl Tally {
             stages: Vec::new(),
             rest: None,
             held_in_sink: Duration::ZERO,
+            sink_owes_rows: false,
             rows: RowAccount::default(),
             bad_rows: Vec::new(),
             latencies: LatencyHistograms::default(),
@@ -111,7 +113,10 @@ impl Tally {
                 self.sources.entry(stage.name.clone()).or_default().rows += activity.rows;
                 self.rest = Some(share(activity.resting, period).min(self.rest.unwrap_or(1.0)));
             }
-            StageKind::Sink => self.held_in_sink += activity.held,
+            StageKind::Sink => {
+                self.held_in_sink += activity.held;
+                self.sink_owes_rows |= activity.owes_rows;
+            }
             StageKind::Shuffle => {}
         }
         self.rows += activity.account;
@@ -174,8 +179,17 @@ impl Tally {
             old_end.is_some_and(|end| source.positions.lags(end).any(|lag| lag > 0))
         });
         let has_rested = self.rest >= Some(TELLING_REST);
-        let time_in_sink = self.held_in_sink.div_f64(self.rows.written.max(1) as f64);
-        Signs { has_old_lag, has_rested, time_in_sink, straggler: self.straggler_since(before), ..Signs::default() }
+        let period = self.taken - before.taken;
+        let is_sink_mute = before.sink_owes_rows && self.sink_owes_rows && self.rows.written == 0;
+        let time_in_sink =
+            if is_sink_mute { period } else { self.held_in_sink.div_f64(self.rows.written.max(1) as f64) };
+        let gain = before.lag().zip(self.lag()).map_or(0.0, |(then, now)| (then - now) / period.as_secs_f64());
+        let straggler = self.straggler_since(before);
+        Signs { has_old_lag, gain, has_rested, is_sink_mute, time_in_sink, straggler, ..Signs::default() }
+    }
+
+    fn lag(&self) -> Option<f64> {
+        self.sources.values().map(|source| Some(source.lags()?.iter().sum::<u64>() as f64)).sum()
     }
 
     /// The watermark of all partitions together, and the one that sets it.
@@ -209,9 +223,14 @@ impl SourceTally {
 
     fn report_since(&self, name: &str, before: &SourceTally, seconds: f64) -> SourceProgress {
         let rows = self.rows;
+        // An offset may be a byte of log or a version of a table, so those just read tell how many rows one holds.
+        let rows_in_an_offset = match before.positions.lags(&self.positions).sum::<u64>() {
+            0 => 1.0,
+            offsets => rows as f64 / offsets as f64,
+        };
         let arrived = match (&before.latest, &self.latest) {
-            (Some(earlier), Some(latest)) => earlier.lags(latest).sum(),
-            _ => rows,
+            (Some(earlier), Some(latest)) => earlier.lags(latest).sum::<u64>() as f64 * rows_in_an_offset,
+            _ => rows as f64,
         };
         let mut metrics = BTreeMap::new();
         if let Some(lags) = self.lags()
@@ -229,9 +248,27 @@ impl SourceTally {
             end_offset: self.positions.clone(),
             latest_offset: self.latest.clone(),
             num_input_rows: rows,
-            input_rows_per_second: arrived as f64 / seconds,
+            input_rows_per_second: arrived / seconds,
             processed_rows_per_second: rows as f64 / seconds,
             metrics,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn offsets_that_are_bytes_are_not_counted_as_rows() {
+        let tally = |rows, position, end| {
+            let [positions, latest] = [position, end].map(|byte| Positions::from_iter([("log", 0, byte)]));
+            let source = SourceTally { rows, positions, latest: Some(latest), ..SourceTally::default() };
+            Tally { sources: [("orders".to_owned(), source)].into(), ..Tally::of(Vec::new()) }
+        };
+        let before = tally(0, 0, 100_000);
+        let now = Tally { taken: before.taken + Duration::from_secs(1), ..tally(100, 12_800, 106_400) };
+        assert_eq!(now.report_since(&before, &FlowContext::new("p", "f"), "console").input_rows_per_second, 50.0);
+        assert_eq!(now.signs_since(&before).gain, 6400.0);
     }
 }

@@ -5,6 +5,7 @@ mod commands;
 mod dashboard;
 mod figures;
 mod server;
+mod sinks;
 
 use std::time::Duration;
 

@@ -11,12 +11,12 @@ const CALM: Actors = &[(500, 0.1, 0.0), (500, 0.1, 0.0)];
 const WAITING: Actors = &[(500, 0.1, 0.85), (500, 0.1, 0.85)];
 const BUSY: Actors = &[(500, 0.99, 0.0), (500, 0.99, 0.0)];
 
-/// A source, an aggregate and a sink, which read 1,000 rows a second while 1,500 arrive.
+/// A source, an aggregate and a sink, which read 1,000 rows a second.
 fn report(lag: i64, actors: [Actors; 3]) -> Progress {
     let mut tally = Tally::of(Vec::new());
     tally.sources.entry("orders".to_owned()).or_default().latest = Some([("t", 0, lag)].into_iter().collect());
     let mut report = tally.report_since(&Tally::of(Vec::new()), &FlowContext::new("p", "f"), "Postgres");
-    (report.rows.read, report.processed_rows_per_second, report.input_rows_per_second) = (1000, 1000.0, 1500.0);
+    (report.rows.read, report.processed_rows_per_second) = (1000, 1000.0);
     report.stages = vec![
         StageProgress::without_steps(StageKind::Source, "orders".into(), Vec::new(), &Routing::Forward),
         StageProgress::without_steps(StageKind::Shuffle, "stage 2".into(), vec![0], &Routing::ByKey(vec![0])),
@@ -41,7 +41,7 @@ fn cause(lag: i64, actors: [Actors; 3]) -> (Cause, Option<usize>) {
 #[test]
 fn the_last_stage_that_others_wait_for_is_the_bottleneck() {
     assert_eq!(
-        Diagnosis::of(&report(25_000, [WAITING, WAITING, BUSY]), &Signs::default()).sentence,
+        Diagnosis::of(&report(25_000, [WAITING, WAITING, BUSY]), &Signs { gain: -500.0, ..Signs::default() }).sentence,
         "The bottleneck is the sink (Postgres), which is busy 99% of the time; the lag is 25 thousand and growing."
     );
     assert_eq!(cause(25_000, [WAITING, BUSY, CALM]), (Cause::BusyOperator, Some(1)));
@@ -77,8 +77,10 @@ fn a_sink_that_buffers_is_named_before_any_lag_builds_up() {
 
 #[test]
 fn a_shrinking_lag_comes_with_an_estimate() {
-    let report = Progress { input_rows_per_second: 500.0, ..report(25_000, [BUSY, CALM, CALM]) };
-    assert!(Diagnosis::of(&report, &Signs::default()).sentence.ends_with("will be gone in about 50 s."));
+    let signs = Signs { gain: 500.0, ..Signs::default() };
+    assert!(
+        Diagnosis::of(&report(25_000, [BUSY, CALM, CALM]), &signs).sentence.ends_with("will be gone in about 50 s.")
+    );
 }
 
 #[test]
