@@ -173,7 +173,7 @@ enum OwnCommand {
 }
 
 impl Pipeline {
-    /// Obeys the program's arguments: `check`, `preview`, `run` or `state`, as `swiftwater` does. With none, it runs.
+    /// Obeys the program's arguments: `check`, `run` and other commands of `swiftwater`. With none, it runs.
     ///
     /// Ends the process after printing `--help`, or a mistake in the arguments.
     pub async fn cli(self) -> Result<()> {

@@ -5,11 +5,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use swiftwater_engine::progress::{FlowEvent, Listener, Progress};
+use swiftwater_engine::progress::{Cause, FlowEvent, Listener, Progress};
 use swiftwater_engine::{Error, Result};
 
 use super::backlog;
-use super::terminal::note;
+use super::terminal::{harmless, note};
 
 /// Tells the terminal of each flow's start, progress and clean end.
 pub(super) struct ProgressLines;
@@ -23,7 +23,7 @@ impl Listener for ProgressLines {
         let is_draining = backlog::draw(progress);
         let has_bad_news = progress.num_bad_rows + progress.late_rows() > 0 || !progress.troubles.is_empty();
         if !is_draining || has_bad_news {
-            note(progress_line(progress));
+            note(harmless(progress_line(progress) + &bottleneck(progress)));
         }
     }
 
@@ -36,6 +36,16 @@ impl Listener for ProgressLines {
         if error.is_none() {
             note(format!("{}: stopped", flow.name));
         }
+    }
+}
+
+/// Nothing for the causes that the line itself tells of: troubles, restarts and bad rows.
+fn bottleneck(Progress { diagnosis, .. }: &Progress) -> String {
+    match diagnosis.cause {
+        Cause::SlowSink | Cause::BusyOperator | Cause::HotKey | Cause::Source | Cause::Watermark => {
+            format!(" | {}", diagnosis.sentence)
+        }
+        _ => String::new(),
     }
 }
 

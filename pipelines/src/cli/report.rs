@@ -54,7 +54,8 @@ fn read_log(path: &Path) -> Result<Board> {
         }
     }
     if board.flows.is_empty() {
-        return Err(refuse("it does not begin with progress reports".to_owned()));
+        let why = if strays == 0 { "it is empty" } else { "it does not begin with progress reports, one to a line" };
+        return Err(refuse(why.to_owned()));
     }
     if let Some(number) = first_stray {
         note(format!("warning: line {number} is no progress report, and was left out ({strays} in all)"));

@@ -32,7 +32,7 @@ async fn a_backlog_has_a_bar_on_a_terminal_only_and_then_the_usual_line() {
     ["slow: [==", "% | lag ", "seconds left"].into_iter().for_each(|part| assert_has(while_draining, part));
     assert!(!while_draining.contains(" out | "), "{screen}");
     assert!(caught_up.contains(" out | ") && !caught_up.contains("slow: ["), "{screen}");
-    assert!(!in_file.stderr().contains(['\x1b', '%']), "{}", in_file.stderr());
+    assert!(["\x1b", "% | lag"].iter().all(|mark| !in_file.stderr().contains(mark)), "{}", in_file.stderr());
     assert!(in_file.stderr().matches(" out | ").count() > 1, "{}", in_file.stderr());
 }
 

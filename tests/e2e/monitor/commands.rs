@@ -68,4 +68,17 @@ async fn report_reads_a_log_however_it_was_saved_and_refuses_other_files() {
 
     assert_has(&failure(&mut swiftwater(&folder, &["report", "log", "-o", "./log"])).await, "would replace the log");
     assert_has(&failure(&mut swiftwater(&folder, &["report", "ticks.toml"])).await, "does not begin with progress");
+    folder.write("log", "");
+    assert_has(&failure(&mut swiftwater(&folder, &["report", "log"])).await, "it is empty");
+}
+
+#[tokio::test]
+async fn the_progress_line_names_the_bottleneck() {
+    let folder = Folder::new("monitor");
+    let more_than_can_be_done = r#"sources.ticks = { format = "rate", rowsPerSecond = 1000000000 }
+        sinks.screen = { format = "console" }
+        flows.none = { target = "screen", parallelism = 1, sql = "SELECT value FROM ticks WHERE value % 2 > 2" }"#;
+    folder.write("ticks.toml", more_than_can_be_done);
+    let mut run = Process::spawn(&mut swiftwater(&folder, &["run", "ticks.toml"]));
+    run.wait_for_output("bottleneck").await;
 }
