@@ -39,6 +39,18 @@ async fn each_file_that_fits_the_pattern_is_read_once_however_old_it_is() {
 }
 
 #[tokio::test]
+async fn another_file_of_the_same_name_and_size_is_not_taken_for_the_one_that_was_read() {
+    let lake = Lake::new();
+    let drain = async || lake.drain(Csv::new(&lake.path).schema(IDS)).await;
+    for expected in [1, 0] {
+        put(&lake, "today.csv", "id\n1\n");
+        assert_eq!(drain().await.unwrap().len(), expected);
+    }
+    put(&lake, "today.csv", "id\n2\n");
+    assert_fails(drain().await, "today.csv has changed since it was found");
+}
+
+#[tokio::test]
 async fn a_bad_row_stops_the_flow_until_its_file_is_mended() {
     let lake = Lake::new();
     put(&lake, "a.json", "{\"id\": 1}\n{\"id\": \"two\"}\n");
