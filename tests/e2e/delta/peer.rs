@@ -60,6 +60,7 @@ async fn we_read_and_write_the_tables_that_python_wrote() {
         query(lake("mapped").delta(), "SELECT name FROM t WHERE id = 2").await.unwrap(),
         [json!({"name": "n2"})]
     );
+    assert_eq!(sorted_ids(lake("checked").delta()).await, [1]);
     for (name, cause) in [("mapped", "column mapping"), ("checked", "CHECK constraints")] {
         assert_fails(lake(name).write(&input(IDS, []), "SELECT * FROM rows", lake(name).delta()).await, cause);
     }

@@ -131,6 +131,20 @@ async fn rows_in_a_deletion_vector_are_left_out_and_an_unknown_feature_is_named(
 }
 
 #[tokio::test]
+async fn a_table_with_a_feature_that_concerns_only_writers_is_read_and_not_written() {
+    for feature in ["rowTracking", "clustering", "inCommitTimestamp"] {
+        let lake = Lake::new();
+        lake.append(ids([1, 2])).await;
+        let protocol =
+            json!({"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": [feature, "domainMetadata"]});
+        lake.commit_lines(&[json!({"protocol": protocol})]).await;
+        assert_eq!(sorted_ids(lake.delta()).await, [1, 2]);
+        assert_eq!(lake.drain_ids(lake.delta()).await.unwrap(), [1, 2]);
+        assert_fails(lake.write(&input(IDS, []), "SELECT * FROM rows", lake.delta()).await, feature);
+    }
+}
+
+#[tokio::test]
 async fn a_damaged_log_or_an_unusable_path_is_reported_once() {
     let lake = three_commits().await;
     std::fs::write(lake.path.join("_delta_log/00000000000000000002.json"), "{\"add\":").unwrap();
