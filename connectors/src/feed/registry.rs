@@ -10,7 +10,7 @@ use super::router::LiveTable;
 use super::{Lsn, SchemaFeed, TableStatus};
 use crate::delta::Place;
 use crate::postgres::changes::catalog::Description;
-use crate::postgres::changes::rows::NULLED;
+use crate::postgres::changes::rows::UNFIT;
 use crate::postgres::changes::slot::{self, Lifetime};
 use crate::postgres::changes::{Control, Origin, Wire, publication};
 
@@ -61,7 +61,7 @@ impl TableRow {
     pub fn note_commit(&mut self, live: &mut LiveTable) {
         let nulled = std::mem::take(&mut live.rows.nulled);
         if nulled > 0 && self.shown.nulled_values == 0 {
-            tracing::warn!("`{}` has values that Delta cannot hold: {NULLED}", live.table.name);
+            tracing::warn!("`{}` has {UNFIT}, which its history holds as NULL", live.table.name);
         }
         self.shown.nulled_values += nulled;
         (self.shown.committed_lsn, self.shown.last_write_time) = (Some(live.position), Some(chrono::Utc::now()));

@@ -102,8 +102,8 @@ pub fn main() -> ExitCode {
     start_logging(logs.log_format);
     let outcome = tokio::runtime::Runtime::new().map_err(Error::internal).and_then(|runtime| {
         let outcome = runtime.block_on(command.execute());
-        // A client that is still saying goodbye to a lost broker must not hold up the exit.
-        runtime.shutdown_background();
+        // Connectors may clear up after themselves, but one that waits for a lost server must not hold up the exit.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
         outcome
     });
     outcome.map_err(|error| note_failure(&error)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

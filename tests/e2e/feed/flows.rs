@@ -6,15 +6,15 @@ use rand::rngs::StdRng;
 use super::crashes::random_change;
 use super::*;
 
-const DRAIN: RunOptions = RunOptions { available_now: true, full_refresh: false };
+pub(super) const DRAIN: RunOptions = RunOptions { available_now: true, full_refresh: false };
 
 impl Case {
-    fn changes(&self) -> PostgresChanges {
+    pub(super) fn changes(&self) -> PostgresChanges {
         PostgresChanges::url(self.database.url()).table("orders")
     }
 
     /// What one run adds.
-    async fn drain(&self, source: PostgresChanges, options: RunOptions) -> swiftwater::Result<Vec<String>> {
+    pub(super) async fn drain(&self, source: PostgresChanges, options: RunOptions) -> swiftwater::Result<Vec<String>> {
         let (mut pipeline, sink) = (Pipeline::new("p").storage(self.folder.path()), MemorySink::new());
         pipeline.create_view("orders", pipeline.read_stream(source)?)?;
         pipeline.create_sink("out", sink.clone())?;
@@ -54,11 +54,13 @@ async fn a_stream_that_would_be_wrong_is_refused() {
     on_each_version(async |case| {
         case.execute(&format!("{ORDERS}; CREATE TABLE bare (quantity int); ALTER TABLE bare REPLICA IDENTITY DEFAULT"))
             .await;
+        case.execute("CREATE TABLE parent (quantity int); CREATE TABLE heir () INHERITS (parent)").await;
         for (source, expected) in [
             (case.changes(), "`schema` is required"),
             (case.changes().schema("quantity SMALLINT"), "declare it as INT"),
             (case.changes().schema("quantity INT, idd INT"), "did you mean `id`?"),
             (case.changes().schema("quantity INT").table("bare"), "REPLICA IDENTITY FULL"),
+            (case.changes().schema("quantity INT").table("parent"), "inherited from"),
             (case.changes().schema("quantity INT").table("none"), "there is no table public.none"),
         ] {
             assert_has(&case.drain(source, DRAIN).await.unwrap_err().to_string(), expected);

@@ -3,6 +3,7 @@
 mod columns;
 mod command_line;
 mod crashes;
+mod flow_guards;
 mod flows;
 mod slots;
 mod tables;

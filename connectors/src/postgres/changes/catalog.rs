@@ -26,7 +26,7 @@ pub struct Description {
 pub struct Column {
     pub name: String,
     /// Tells a column from an earlier one of its name.
-    number: i16,
+    pub number: i16,
     pub declared: SqlType,
     /// What a domain is made of, or else the same as `declared`.
     base: SqlType,
@@ -107,6 +107,19 @@ impl Description {
                 Obstacle::Generated => "it has a generated column, with which PostgreSQL 18 refuses updates".to_owned(),
             })
         })
+    }
+
+    /// Each column, with the transaction that last altered it.
+    pub fn alterations(&self) -> impl Iterator<Item = (&Column, &str)> {
+        self.columns.iter().zip(self.altered_by.iter().flat_map(|all| all.split(' ')))
+    }
+
+    /// Forgets the other columns, so that it does not matter what becomes of them.
+    pub fn keep_columns(&mut self, is_wanted: impl Fn(&Column) -> bool) {
+        let kept = self.alterations().filter(|(column, _)| is_wanted(column));
+        let transactions: Vec<_> = kept.map(|(_, transaction)| transaction).collect();
+        self.altered_by = Some(transactions.join(" "));
+        self.columns.retain(is_wanted);
     }
 
     /// Whether the log tells all that has happened to the rows that the table had when it was `earlier`.

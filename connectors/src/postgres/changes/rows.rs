@@ -26,8 +26,8 @@ pub const SYSTEM_COLUMNS: [(&str, DataType); 5] = [
     ("_sort_by", DataType::Int64),
 ];
 
-/// The rule that [`Rows::nulled`] counts, for messages.
-pub const NULLED: &str = "a numeric NaN, and a date or time outside the years 1 to 9999, become NULL";
+/// What an [`Unfit`] value can be, for messages.
+pub const UNFIT: &str = "a numeric NaN, or a date or time that is infinite or outside the years 1 to 9999";
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
@@ -40,6 +40,21 @@ pub struct Stamp {
     pub xid: u32,
     pub commit_time: i64,
     pub read_time: i64,
+}
+
+/// The place in a batch of a value that is NULL only because its column's type has nothing for it.
+pub struct Unfit {
+    pub row: usize,
+    column: usize,
+}
+
+impl Unfit {
+    pub fn reason(&self, rows: &RecordBatch) -> String {
+        format!(
+            "column `{}` holds {UNFIT}, which `schema` must declare STRING",
+            rows.schema_ref().field(self.column).name()
+        )
+    }
 }
 
 /// Where the values of a row go.
@@ -85,7 +100,9 @@ pub struct Rows {
     bytes: usize,
     /// The `_sort_by` of the latest row. It counts rows, and jumps ahead to each commit's place in the log.
     pub sort_key: i64,
-    /// How many values have become NULL because their column's type has nothing for them.
+    /// Those of the batch that is being built, in the order of their rows.
+    pub unfit: Vec<Unfit>,
+    /// How many of them were left in finished batches.
     pub nulled: u64,
 }
 
@@ -94,8 +111,8 @@ impl Rows {
     pub fn new(schema: SchemaRef, sort_key: i64) -> Result<Self> {
         let columns = table_fields(&schema).iter().map(|field| ColumnBuilder::new(field.data_type()));
         let columns = columns.collect::<Result<_>>()?;
-        let (change_types, lsns, xids, times, sort_keys) = Default::default();
-        Ok(Self { schema, columns, change_types, lsns, xids, times, sort_keys, bytes: 0, sort_key, nulled: 0 })
+        let (change_types, lsns, xids, times, sort_keys, unfit) = Default::default();
+        Ok(Self { schema, columns, change_types, lsns, xids, times, sort_keys, bytes: 0, sort_key, unfit, nulled: 0 })
     }
 
     pub fn len(&self) -> usize {
@@ -154,7 +171,9 @@ impl Rows {
             let value = next_value()?;
             if let Some(column) = *target {
                 self.bytes += value.map_or(0, <[u8]>::len);
-                self.nulled += u64::from(self.columns[column].push(value));
+                if self.columns[column].push(value) {
+                    self.unfit.push(Unfit { row: self.sort_keys.len(), column });
+                }
             }
         }
         for &column in &layout.absent {
@@ -187,6 +206,7 @@ impl Rows {
 
     fn finish_with(&mut self, mut columns: Vec<ArrayRef>) -> Result<RecordBatch> {
         self.bytes = 0;
+        self.nulled += std::mem::take(&mut self.unfit).len() as u64;
         columns.extend([
             Arc::new(self.change_types.finish()) as ArrayRef,
             Arc::new(self.lsns.finish()),

@@ -12,7 +12,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use async_trait::async_trait;
-use swiftwater_engine::{Error, Result, Table};
+use swiftwater_engine::{Error, ErrorKind, Result, Table};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -22,6 +22,7 @@ use crate::Options;
 use crate::postgres::changes::rows::sign;
 
 const RETRY: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(30);
 
 /// How often each row is in the table, by its bytes.
 type Counts = BTreeMap<Box<[u8]>, usize>;
@@ -86,11 +87,15 @@ impl Table for LookupTable {
 
 impl Mirror {
     async fn keep_fresh(self: Arc<Self>) -> Infallible {
+        let mut delay = RETRY;
         loop {
             let Err(error) = self.follow().await;
-            self.contents.send_replace(Some(Err(error)));
+            let may_pass = error.kind() == ErrorKind::Unavailable;
+            let was_whole = matches!(self.contents.send_replace(Some(Err(error))), Some(Ok(_)));
             self.changes.send_replace(());
-            tokio::time::sleep(RETRY).await;
+            // Each try may read the whole table.
+            delay = if may_pass || was_whole { RETRY } else { (2 * delay).min(SLOWEST_RETRY) };
+            tokio::time::sleep(delay).await;
         }
     }
 
@@ -99,6 +104,9 @@ impl Mirror {
         let (width, mut waiting) = (self.subject.fields.len(), Vec::new());
         loop {
             let chunk = chunks.recv().await.ok_or_else(|| Error::internal("the changes ended"))??;
+            if let Some(unfit) = chunk.unfit.first() {
+                return Err(Error::invalid(unfit.reason(&chunk.rows)).context(self.subject.name.to_string()));
+            }
             let rows = self.converter.convert_columns(&chunk.rows.columns()[..width])?;
             let signs = chunk.rows.column(width).as_string::<i32>().iter().map(sign);
             waiting.extend(rows.iter().map(|row| Box::from(row.as_ref())).zip(signs));

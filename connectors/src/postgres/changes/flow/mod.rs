@@ -4,10 +4,12 @@
 
 mod follower;
 mod lookup;
+mod marks;
 mod pump;
 mod reader;
 mod source;
 mod subject;
+mod transient;
 
 use std::sync::Arc;
 

@@ -8,10 +8,10 @@ use swiftwater_engine::{Error, Result};
 use tokio::sync::{mpsc, watch};
 
 use super::follower::START_AGAIN;
-use super::subject::{Subject, publication_of};
+use super::subject::Subject;
 use crate::postgres::changes::Lsn;
 use crate::postgres::changes::catalog::Description;
-use crate::postgres::changes::rows::{Layout, NULLED, Rows};
+use crate::postgres::changes::rows::{Layout, Rows, Unfit};
 use crate::postgres::changes::snapshot::Snapshot;
 use crate::postgres::changes::stream::{Event, Stream};
 use crate::postgres::changes::wire::garbled;
@@ -19,6 +19,7 @@ use crate::postgres::changes::wire::garbled;
 pub struct Chunk {
     pub rows: RecordBatch,
     pub commit_times: Vec<i64>,
+    pub unfit: Vec<Unfit>,
     pub is_snapshot: bool,
     /// With this chunk, everything below has been given. It stays 0 until a snapshot's last.
     pub reached: Lsn,
@@ -70,7 +71,8 @@ impl Pump {
             self.commit_times.resize(self.rows.len(), now_micros());
             self.send(true, if has_more { Lsn::default() } else { lsn }, !has_more).await?;
             if !has_more {
-                return Stream::start(snapshot.into_wire(), &self.slot, &publication_of(&self.table), lsn).await;
+                return Stream::start(snapshot.into_wire(), &self.slot, &self.subject.publication(self.table.oid), lsn)
+                    .await;
             }
         }
     }
@@ -100,11 +102,9 @@ impl Pump {
     }
 
     async fn send(&mut self, is_snapshot: bool, reached: Lsn, is_whole: bool) -> Result<()> {
-        if let nulled @ 1.. = std::mem::take(&mut self.rows.nulled) {
-            tracing::warn!("{nulled} values of {} were not read: {NULLED} unless declared STRING", self.subject.name);
-        }
+        let unfit = std::mem::take(&mut self.rows.unfit);
         let (rows, commit_times) = (self.rows.finish()?, std::mem::take(&mut self.commit_times));
-        if self.chunks.send(Ok(Chunk { rows, commit_times, is_snapshot, reached, is_whole })).await.is_err() {
+        if self.chunks.send(Ok(Chunk { rows, commit_times, unfit, is_snapshot, reached, is_whole })).await.is_err() {
             // The reader goes first, and the last checkpoint is yet to be confirmed.
             std::future::pending::<()>().await;
         }

@@ -5,11 +5,13 @@ use std::task::{Context, Poll, ready};
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use swiftwater_engine::time::now_micros;
-use swiftwater_engine::{Batch, Error, Output, Partition, Positions, Read, Reader, Result, Tag};
-use tokio::sync::mpsc;
+use swiftwater_engine::{BadRow, Batch, Error, Output, Partition, Positions, Read, Reader, Result, Tag};
+use tokio::sync::{mpsc, watch};
 
+use super::marks;
 use super::pump::Chunk;
 use crate::postgres::changes::Lsn;
+use crate::postgres::changes::catalog::Description;
 
 #[derive(Clone, Copy)]
 pub struct Position {
@@ -43,10 +45,17 @@ pub struct ChangeReader {
     chunk: Option<(Chunk, usize)>,
     position: Position,
     end: Lsn,
+    table: watch::Receiver<Description>,
 }
 
 impl ChangeReader {
-    pub fn new(topic: String, columns: Vec<usize>, chunks: mpsc::Receiver<Result<Chunk>>, position: Position) -> Self {
+    pub fn new(
+        topic: String,
+        columns: Vec<usize>,
+        chunks: mpsc::Receiver<Result<Chunk>>,
+        position: Position,
+        table: watch::Receiver<Description>,
+    ) -> Self {
         Self {
             partition: Partition::new(&topic, 0),
             topic,
@@ -55,6 +64,7 @@ impl ChangeReader {
             chunk: None,
             position,
             end: Lsn::default(),
+            table,
         }
     }
 
@@ -66,7 +76,10 @@ impl ChangeReader {
         // After a restart, the first rows of a transaction may already be in the checkpoint.
         let first = next.max(keys.partition_point(|key| *key <= self.position.sort_key));
         let (read_time, mut tags) = (now_micros(), Vec::new());
-        for row in (first..keys.len()).take(max_rows) {
+        // A bad row goes by itself.
+        let unfit = chunk.unfit.get(chunk.unfit.partition_point(|unfit| unfit.row < first));
+        let end = unfit.map_or(keys.len(), |unfit| unfit.row.max(first + 1));
+        for row in (first..end).take(max_rows) {
             if !chunk.is_snapshot {
                 self.position.reach(Lsn(lsns[row]).min(self.end));
                 if self.position.lsn >= self.end {
@@ -77,7 +90,11 @@ impl ChangeReader {
             tags.push(Tag::new(self.partition, keys[row], chunk.commit_times[row], read_time));
         }
         let count = tags.len();
-        output.emit(Batch { rows: chunk.rows.project(&self.columns)?.slice(first, count), tags });
+        let batch = Batch { rows: chunk.rows.project(&self.columns)?.slice(first, count), tags };
+        match unfit.filter(|unfit| unfit.row < first + count) {
+            Some(unfit) => output.reject(BadRow::in_batch(&batch, 0, unfit.reason(&chunk.rows))),
+            None => output.emit(batch),
+        }
         Ok(first + count)
     }
 }
@@ -109,6 +126,7 @@ impl Reader for ChangeReader {
         let mut positions = Positions::from_iter([(&self.topic, 0, self.position.lsn.0)]);
         positions.set_note("rows", self.position.rows);
         positions.set_note("sort_key", self.position.sort_key);
+        marks::note(&self.table.borrow(), &mut positions);
         positions
     }
 }

@@ -71,9 +71,9 @@ impl Source for ChangeSource {
 
     async fn open(&self, flow: &FlowContext, request: ReadRequest) -> Result<OpenSource> {
         let (resumed, mut control) = (self.resume_from(request.resume.as_ref())?, self.subject.origin.control());
-        let start = match resumed {
+        let start = match resumed.zip(request.resume) {
             // The transaction that was cut is read again from its first row.
-            Some(Position { lsn, rows, sort_key }) => Start::Resume { lsn, sort_key: sort_key - rows },
+            Some((Position { lsn, rows, sort_key }, saved)) => Start::Resume { lsn, sort_key: sort_key - rows, saved },
             None if self.wants_snapshot => Start::Snapshot,
             None => Start::Now,
         };
@@ -89,7 +89,7 @@ impl Source for ChangeSource {
 
         let topic = self.subject.name.to_string();
         let position = resumed.unwrap_or(Position { lsn: follower.start, rows: 0, sort_key: 0 });
-        let reader = ChangeReader::new(topic.clone(), request.columns, chunks, position);
+        let reader = ChangeReader::new(topic.clone(), request.columns, chunks, position, follower.table.clone());
         let tracker = Arc::new(ChangeTracker { topic, control: Mutex::new(control), follower });
         Ok(OpenSource { readers: vec![Box::new(reader)], tracker })
     }

@@ -17,15 +17,8 @@ pub struct Subject {
     pub name: TableName,
     /// Empty until they are declared or looked up.
     pub fields: Vec<FieldRef>,
-}
-
-/// All readers of a table share it. One that is dropped and made again gets another.
-pub fn publication_of(table: &Description) -> String {
-    publication_name(table.oid)
-}
-
-fn publication_name(oid: u32) -> String {
-    format!("swiftwater_table_{oid}")
+    /// That of a reader with a temporary slot.
+    pub own_publication: Option<String>,
 }
 
 impl Subject {
@@ -44,35 +37,41 @@ impl Subject {
         });
         reader.finish()?;
         let (origin, name) = origin.zip(name).ok_or_else(|| Error::internal("a mistake went unreported"))?;
-        Ok(Self { origin, name, fields: fields.unwrap_or_default() })
+        Ok(Self { origin, name, fields: fields.unwrap_or_default(), own_publication: None })
     }
 
     pub fn describe(&self) -> String {
         format!("the changes of {} {}", self.name, self.origin.describe())
     }
 
+    /// All lasting readers of a table share one. A table that is dropped and made again gets another.
+    pub fn publication(&self, oid: u32) -> String {
+        self.own_publication.clone().unwrap_or_else(|| format!("swiftwater_table_{oid}"))
+    }
+
     /// The table as it is now, with only the wanted columns. Fails if it cannot be read as they are declared.
     pub async fn inspect(&self, control: &mut Control) -> Result<Description> {
-        let found =
-            "SELECT to_json(oid::int8)::text FROM pg_class WHERE oid = to_regclass($1) AND relkind IN ('r', 'p')";
+        let found = "SELECT json_build_array(oid::int8, oid IN (SELECT inhparent FROM pg_inherits))::text
+                     FROM pg_class WHERE oid = to_regclass($1) AND relkind IN ('r', 'p')";
         let missing = || Error::external(format!("there is no table {} {}", self.name, self.origin.describe()));
-        let oid: u32 = control.all(found, &[&self.name.quoted()]).await?.pop().ok_or_else(missing)?;
-        let query = catalog::query(&format!("c.oid = {oid}"), &publication_name(oid));
+        let (oid, has_heirs): (u32, bool) =
+            control.all(found, &[&self.name.quoted()]).await?.pop().ok_or_else(missing)?;
+        let query = catalog::query(&format!("c.oid = {oid}"), &self.publication(oid));
         let mut table: Description = control.all(&query, &[]).await?.pop().ok_or_else(missing)?;
-        if table.is_partitioned {
+        if table.is_partitioned || has_heirs {
             return Err(Error::invalid(format!(
-                "{} is partitioned, and a flow cannot follow its partitions",
+                "{} is partitioned or inherited from, and a flow cannot follow the tables that hold its rows",
                 self.name
             ))
-            .with_help("run `swiftwater feed`, and read the table's history"));
+            .with_help("run `swiftwater feed`, and read the histories"));
         }
         if let Some(obstacle) = table.obstacle() {
             return Err(Error::external(format!("the changes of {} cannot be read: {obstacle}", self.name)));
         }
         Error::all(self.fields.iter().filter_map(|field| self.check_column(&table, field).err()))?;
-        table
-            .columns
-            .retain(|column| self.fields.is_empty() || self.fields.iter().any(|field| *field.name() == column.name));
+        table.keep_columns(|column| {
+            self.fields.is_empty() || self.fields.iter().any(|field| *field.name() == column.name)
+        });
         Ok(table)
     }
 
