@@ -22,8 +22,8 @@ mod windows;
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
 use async_trait::async_trait;
 pub use call::AggregateCall;
 use column::{Columns, Rows};
@@ -149,9 +149,27 @@ impl Aggregate {
                 AggregateOutput::Window => window,
             };
             let missing = || Error::internal(format!("the aggregate does not make `{}`", field.name()));
-            conform(column.ok_or_else(missing)?.clone(), field.data_type())
+            let column = column.ok_or_else(missing)?;
+            // A trailing aggregate passes on rows, not groups.
+            let is_key = matches!(output, AggregateOutput::Key(_)) && !matches!(self.extent, Extent::Trailing { .. });
+            conform(if is_key { spelled_once(column) } else { column.clone() }, field.data_type())
         });
         Batch::new(self.schema.clone(), columns.collect::<Result<_>>()?, tags)
+    }
+}
+
+/// Both zeros are one group, and so are all NaNs. A target that compares bits must see one key for each.
+fn spelled_once(key: &ArrayRef) -> ArrayRef {
+    match key.data_type() {
+        DataType::Float32 => {
+            let floats = key.as_primitive::<Float32Type>();
+            Arc::new(floats.unary::<_, Float32Type>(|float| if float.is_nan() { f32::NAN } else { float + 0.0 }))
+        }
+        DataType::Float64 => {
+            let floats = key.as_primitive::<Float64Type>();
+            Arc::new(floats.unary::<_, Float64Type>(|float| if float.is_nan() { f64::NAN } else { float + 0.0 }))
+        }
+        _ => key.clone(),
     }
 }
 

@@ -94,3 +94,15 @@ async fn a_view_of_a_join_follows_both_sides_or_is_refused() -> Result<()> {
     assert_eq!(rows(&pipeline, "value").await, ["100"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_group_of_both_zeros_is_one_row() -> Result<()> {
+    let shop = Shop::new(&[(1, 5)]);
+    let sql = "SELECT CAST(n AS DOUBLE) * 0 AS zero, count(*) AS sold FROM sales GROUP BY 1";
+    let pipeline = shop.pipeline(&[("zeros", sql)]);
+    shop.drain(&pipeline).await?;
+    shop.order(&[(1, -5)]);
+    shop.drain(&pipeline).await?;
+    assert_eq!(query(shop.folder.path().join("tables/zeros"), "SELECT sold FROM t").await, ["2"]);
+    Ok(())
+}
