@@ -22,6 +22,7 @@ use uuid::Uuid;
 
 use super::actions::{DataFile, PartitionValues};
 use super::kernel::failure;
+use super::place::PARTIAL;
 use super::{Place, Table, schema};
 
 /// The most that open files hold in memory between them, and so about the size of a full file.
@@ -132,6 +133,11 @@ pub(crate) fn parquet_writer(schema: SchemaRef) -> Result<ArrowWriter<Vec<u8>>> 
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
     let properties = properties.set_max_row_group_row_count(Some(ROW_GROUP_ROWS)).build();
     ArrowWriter::try_new(Vec::new(), schema, Some(properties)).map_err(Error::invalid)
+}
+
+/// Whether a file in a table's folder is named like those that our writers leave.
+pub(super) fn is_ours(name: &str) -> bool {
+    name.ends_with(PARTIAL) || name.starts_with("part-") && name.ends_with(".parquet")
 }
 
 /// Sorts by the time of writing.

@@ -15,6 +15,7 @@ use swiftwater_engine::time::now_micros;
 use swiftwater_engine::{Error, Result};
 
 use super::actions::{Action, DataFile, LOG, commit_name, parse_lines};
+use super::files::is_ours;
 use super::kernel::{self, failure};
 use super::upkeep::{self, Upkeep};
 use super::{Commit, Place, schema};
@@ -72,6 +73,24 @@ impl Table {
             return Err(error.with_help("give the new table a folder of its own").for_option("path"));
         }
         Ok(())
+    }
+
+    /// Fails if the folder holds what `pipeline` did not write. A table that is damaged or half deleted passes.
+    pub fn check_written_by(place: &Place, pipeline: &str) -> Result<()> {
+        let files = place.files()?;
+        let files = files.iter().filter_map(|file| file.location.filename());
+        let others = files.filter(|name| !is_ours(name)).map(str::to_owned);
+        if let Some(name) = others.chain(place.folders()?).find(|name| !name.starts_with(['_', '.'])) {
+            return Err(Error::invalid(format!("{place} holds `{name}`, which is no part of the table"))
+                .with_help("move that out of the folder"));
+        }
+        let Ok(Some(table)) = Self::open(place) else { return Ok(()) };
+        let ours = app_prefix(pipeline);
+        if table.files().is_empty() || table.transactions.keys().any(|app_id| app_id.starts_with(&ours)) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("the rows in {place} were not written by pipeline `{pipeline}`"))
+            .with_help("give each pipeline its own `storage`, or delete that folder if its rows are not needed"))
     }
 
     /// Deletes the table, and all else in its folder. The log goes first, so that no table is left that lacks files.
@@ -226,6 +245,11 @@ impl Table {
     pub(super) fn within(&self, error: Error) -> Error {
         within(&self.place, error)
     }
+}
+
+/// How the application transactions of a pipeline's flows start.
+pub(super) fn app_prefix(pipeline: &str) -> String {
+    format!("swiftwater/{pipeline}/")
 }
 
 pub(super) fn within(place: &Place, error: Error) -> Error {

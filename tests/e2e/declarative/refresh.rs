@@ -67,3 +67,55 @@ async fn a_refresh_that_ended_after_deleting_a_table_is_not_taken_for_a_whole_ta
     assert_refused(shop.drain(&pipeline).await, "--full-refresh");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_refresh_deletes_nothing_that_the_pipeline_did_not_write() -> Result<()> {
+    let (shop, afresh) = (Shop::new(&[(1, 5)]), RunOptions { full_refresh: true, ..DRAIN });
+    let pipeline = shop.pipeline(&[]);
+    shop.drain(&pipeline).await?;
+
+    let mut other = Pipeline::new("other").storage(shop.folder.path());
+    other.create_streaming_table("sales", other.read_stream(shop.orders.clone())?)?;
+    assert_refused(other.start_with(afresh).await, "not written by pipeline `other`");
+
+    let notes = shop.folder.write("tables/sales/notes.csv", "mine");
+    assert_refused(pipeline.start_with(afresh).await, "holds `notes.csv`");
+    assert!(notes.exists());
+    assert_eq!(rows(&pipeline, "sales").await, ["1|5"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_refresh_deletes_nothing_if_a_source_cannot_be_read() -> Result<()> {
+    let (supplier, shop) = (Shop::new(&[(1, 5)]), Shop::new(&[(2, 7)]));
+    supplier.drain(&supplier.pipeline(&[])).await?;
+    let mut pipeline = shop.bare_pipeline();
+    let supplies = pipeline.read_stream(Delta::new(supplier.folder.path().join("tables/sales")))?;
+    pipeline.create_streaming_table("supplies", supplies)?;
+    shop.drain(&pipeline).await?;
+
+    supplier.folder.write("tables/sales/_delta_log/00000000000000000000.json", "damaged");
+    assert_refused(shop.drain(pipeline.full_refresh_of(["supplies"])?).await, "flow `supplies`");
+    assert_eq!(rows(&pipeline, "supplies").await, ["1|5"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_table_keeps_no_rows_or_columns_of_another_kind_of_definition() -> Result<()> {
+    let (shop, advice) = (Shop::new(&[(1, 5)]), "--full-refresh-of picked");
+    let view = |sql| shop.pipeline(&[("picked", sql)]);
+    shop.drain(&view("FROM sales")).await?;
+
+    let mut streaming = shop.pipeline(&[]);
+    streaming.create_streaming_table("picked", streaming.sql("FROM sales")?)?;
+    assert_refused(shop.drain(&streaming).await, advice);
+    let mut recomputed = view("SELECT item, n FROM sales ORDER BY n LIMIT 1");
+    assert_refused(shop.drain(&recomputed).await, advice);
+    shop.drain(recomputed.full_refresh_of(["picked"])?).await?;
+
+    assert_refused(shop.drain(&view("SELECT item FROM sales ORDER BY n LIMIT 1")).await, advice);
+    let wider = view("SELECT item, n, n * 2 AS twice FROM sales ORDER BY n LIMIT 1");
+    shop.drain(&wider).await?;
+    assert_eq!(rows(&wider, "picked").await, ["1|5|10"]);
+    Ok(())
+}

@@ -6,6 +6,7 @@
 use swiftwater_engine::{FlowContext, Marker, Result};
 use uuid::Uuid;
 
+use crate::delta::table::app_prefix;
 use crate::delta::{Commit, Table};
 use crate::files::epochs::taken_over;
 
@@ -50,7 +51,7 @@ impl Claim {
     }
 
     fn app_id(&self, part: &str) -> String {
-        format!("swiftwater/{}/{}/{part}", self.0.pipeline, self.0.flow)
+        format!("{}{}/{part}", app_prefix(&self.0.pipeline), self.0.flow)
     }
 
     fn read<const N: usize>(&self, table: &Table, parts: [&str; N]) -> [Option<u64>; N] {

@@ -10,6 +10,7 @@ use swiftwater_engine::{Error, Result};
 
 use super::VACUUM;
 use crate::delta::actions::LOG;
+use crate::delta::files::is_ours;
 use crate::delta::place::PARTIAL;
 use crate::delta::{DataFile, Table};
 
@@ -32,7 +33,6 @@ impl Table {
         let Some(retention) = self.vacuum_retention() else { return Ok(()) };
         // Another writer may spell a path in full.
         let needed: HashSet<_> = needed.iter().filter_map(|path| path.rsplit('/').next()).collect();
-        let is_ours = |name: &str| name.ends_with(PARTIAL) || name.starts_with("part-") && name.ends_with(".parquet");
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
         let files = self.place.files()?;
         let old = files.iter().filter(|file| file.last_modified < before(now, retention)).map(name);

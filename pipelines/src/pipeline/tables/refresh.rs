@@ -9,6 +9,7 @@ use swiftwater_connectors::delta::{self, off_the_runtime};
 use swiftwater_engine::Result;
 
 use crate::pipeline::{Flow, Pipeline};
+use crate::planner::{Input, Rows};
 
 /// By name.
 #[derive(Default)]
@@ -49,15 +50,34 @@ impl Pipeline {
         Ok(refresh)
     }
 
-    /// Deletes nothing if one of the flows is running.
+    /// Deletes nothing if one of the flows is running, a source cannot be read, or a folder is not the pipeline's own.
     pub(in crate::pipeline) async fn delete_tables(&self, refresh: &Refresh<'_>) -> Result<()> {
+        for &name in &refresh.tables {
+            let (place, pipeline) = (self.own_table(name)?.stored.place.clone(), self.name.clone());
+            let checked = off_the_runtime(move || delta::Table::check_written_by(&place, &pipeline)).await;
+            checked.map_err(|error| error.context(format!("table `{name}` cannot be refreshed")))?;
+        }
         for flow in &self.flows {
+            self.check_outside_sources(flow).await.map_err(|error| flow.blame(error))?;
             let Some(checkpoint) = self.checkpoint_folder(flow)?.filter(|_| refresh.includes(flow)) else { continue };
             off_the_runtime(move || checkpoint.check_unused()).await.map_err(|error| flow.blame(error))?;
         }
         for &name in &refresh.tables {
             let place = self.own_table(name)?.stored.place.clone();
             off_the_runtime(move || delta::Table::delete(&place)).await?;
+        }
+        Ok(())
+    }
+
+    /// The pipeline's own tables are left out, since they may have their old columns until they are deleted.
+    async fn check_outside_sources(&self, flow: &Flow) -> Result<()> {
+        let inputs = Input::all_in(&flow.stream.output_plan()?);
+        for Input { rows, .. } in inputs {
+            if let Rows::Stream(source) = &rows
+                && !self.tables.values().any(|table| table.gives(&rows))
+            {
+                source.check().await?;
+            }
         }
         Ok(())
     }

@@ -45,11 +45,13 @@ impl OwnTable {
 
     /// A checkpoint would go on after an edit to a filter, with the old rows still counted.
     async fn check_definition(&self, flow: &Flow) -> Result<()> {
-        let Some(present) = self.definition(flow)? else { return Ok(()) };
-        let place = self.stored.place.clone();
-        let fits = off_the_runtime(move || match place.read(DEFINITION)? {
-            Some(saved) => Ok(saved == present),
-            None => Ok(delta::Table::open(&place)?.is_none()),
+        let (present, stored) = (self.definition(flow)?, self.stored.clone());
+        let is_recomputed = matches!(self.kind, Kind::Recomputed(_));
+        let fits = off_the_runtime(move || match (stored.place.read(DEFINITION)?, present) {
+            (Some(saved), present) => Ok(present.is_some_and(|present| saved == present)),
+            (None, Some(_)) => Ok(delta::Table::open(&stored.place)?.is_none()),
+            (None, None) if is_recomputed => stored.has_no_old_columns(),
+            (None, None) => Ok(true),
         });
         if fits.await? {
             return Ok(());

@@ -18,6 +18,16 @@ pub struct Stored {
     pub schema: SchemaRef,
 }
 
+impl Stored {
+    /// Whether each column in storage is still defined, with the same type. Blocks.
+    pub fn has_no_old_columns(&self) -> Result<bool> {
+        let is_defined = |old: &FieldRef| {
+            self.schema.field_with_name(old.name()).is_ok_and(|field| field.data_type() == old.data_type())
+        };
+        Ok(delta::Table::open(&self.place)?.is_none_or(|table| table.schema().fields().iter().all(is_defined)))
+    }
+}
+
 #[async_trait]
 impl Table for Stored {
     fn describe(&self) -> String {
