@@ -12,8 +12,9 @@ use super::lane::Lane;
 use super::plan::{SERVER_FAULTS, ServerFault, deal};
 use super::setup::SETUPS;
 
-pub async fn run(seed: u64, count: usize) {
-    let kafka = KafkaServer::builder().proxies(SETUPS.len()).setting("num.network.threads", 1).start();
+pub async fn run(seed: u64, count: Option<usize>) {
+    let kafka =
+        KafkaServer::builder().separate_controller().proxies(SETUPS.len()).setting("num.network.threads", 1).start();
     let (mut kafka, mut postgres) = tokio::join!(kafka, PostgresServer::start());
     let (feed, started) = (Feed::start(&kafka, seed).await, Instant::now());
     let lanes = (seed..).zip(SETUPS).zip(kafka.proxies());
@@ -27,9 +28,11 @@ pub async fn run(seed: u64, count: usize) {
                 println!("{:6.1} s: {fault:?} on {:?}", started.elapsed().as_secs_f32(), lane.setup);
                 fault.strike(lane).await;
             }
-            lane.await_checkpoint().await;
+            // The lanes that are not done yet need the CPU.
+            lane.extra_kills += usize::from(lane.kill().await);
         });
         join_all(strikes).await;
+        join_all(lanes.iter_mut().map(Lane::await_checkpoint)).await;
         for fault in SERVER_FAULTS {
             println!("{:6.1} s: {fault:?}", started.elapsed().as_secs_f32());
             strike_server(fault, &mut kafka, &mut postgres).await;

@@ -25,7 +25,7 @@ use swiftwater_tests::{kafka, postgres};
 
 #[tokio::test]
 async fn every_kind_of_fault_loses_and_repeats_nothing() {
-    campaign::run(number_in("FAULT_SEED").unwrap_or(1), number_in("FAULT_COUNT").unwrap_or(0)).await;
+    campaign::run(number_in("FAULT_SEED").unwrap_or(1), number_in("FAULT_COUNT")).await;
 }
 
 fn number_in<T: std::str::FromStr>(variable: &str) -> Option<T> {

@@ -14,6 +14,7 @@ pub struct Step {
 
 /// The one step at which a process does not own the checkpoint yet.
 pub const MANIFEST_READ: Step = at_start("recovery.manifest_read", Needs::Nothing);
+pub const CLAIMED: Step = at_start("recovery.claimed", Needs::Nothing);
 pub const STARTED: Step = at_start("recovery.finished", Needs::Nothing);
 pub const PENDING: Step = running("checkpoint.pending", Needs::Transactions);
 pub const MARKER_SENT: Step = running("kafka.marker_sent", Needs::KafkaTransactions);
@@ -22,7 +23,7 @@ pub const COMMITTED: Step = running("checkpoint.committed", Needs::Nothing);
 
 pub const STEPS: [Step; 25] = [
     MANIFEST_READ,
-    at_start("recovery.claimed", Needs::Nothing),
+    CLAIMED,
     at_start("kafka.before_fence", Needs::KafkaTransactions),
     at_start("kafka.fenced", Needs::KafkaTransactions),
     at_start("postgres.marker_locked", Needs::PostgresTransactions),

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions};
-use swiftwater_tests::{Broker, Process};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+use swiftwater_tests::{Broker, PATIENCE, Process};
 
 use super::sink::{one_large_among_small, set_aside};
 use super::*;
@@ -37,6 +40,28 @@ async fn a_refused_row_is_set_aside_and_the_rest_of_its_transaction_appears_once
     let (source, output) = one_large_among_small().await;
     assert_eq!(set_aside(&Job::new(), source, COPY, connector().await.topic(&output).exactly_once()).await?, [500]);
     assert_eq!(numbers_in(&kafka().await.consume(&output, 999).await), [all(0..500), all(501..1000)].concat());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_transaction_that_outlives_fencing_ends_the_flow_until_it_is_aborted() -> Result<()> {
+    let (broker, job) = (kafka().await, Job::new());
+    let (input, output) = (topic_of(numbered(0..10, 0)).await, broker.topic(1).await);
+    let (source, sink) = (from_start(&input).await, connector().await.topic(&output).exactly_once());
+    // Under another id, it is as far out of the sink's reach as one that Kafka has lost track of.
+    let hanging: BaseProducer = broker.config().set("transactional.id", &output).create().unwrap();
+    let group = format!("swiftwater-{}-flow-to-{output}", job.name);
+    let member: BaseConsumer = broker.config().set("group.id", group).create().unwrap();
+    let mut offsets = TopicPartitionList::new();
+    offsets.add_partition_offset(&output, 0, Offset::Offset(0)).unwrap();
+    hanging.init_transactions(PATIENCE).unwrap();
+    hanging.begin_transaction().unwrap();
+    hanging.send_offsets_to_transaction(&offsets, &member.group_metadata().unwrap(), PATIENCE).unwrap();
+    assert_refused(drain(&job.pipeline(source.clone(), COPY, sink.clone())?).await, &["left a transaction hanging"]);
+
+    hanging.abort_transaction(PATIENCE).unwrap();
+    drain(&job.pipeline(source, COPY, sink)?).await?;
+    assert_eq!(numbers_in(&broker.consume(&output, 10).await), all(0..10));
     Ok(())
 }
 

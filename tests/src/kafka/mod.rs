@@ -1,7 +1,9 @@
 //! Apache Kafka: [`KafkaServer`] runs it, and [`Broker`] reads and writes it.
 
 mod broker;
+mod controller;
 mod java;
+mod node;
 mod record;
 mod server;
 

@@ -1,12 +1,15 @@
-//! One node that is both broker and controller.
+//! One broker, which is its own controller unless a test asks for another.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
+
 use super::broker::Broker;
-use super::java::java;
+use super::controller::Controller;
+use super::node::Node;
 use crate::{Certificates, Folder, Process, Proxy, free_port};
 
 /// The one user of the SASL listeners, under every mechanism.
@@ -14,7 +17,7 @@ pub const SASL_USER: &str = "tester";
 pub const SASL_PASSWORD: &str = "dummy-sasl-password";
 
 /// A JVM that starts quickly and stays small, at the price of top speed.
-const SMALL_JVM: &[&str] = &["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
+pub(super) const SMALL_JVM: &[&str] = &["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 
 const SETTINGS: &[(&str, &str)] = &[
     ("process.roles", "broker,controller"),
@@ -45,6 +48,7 @@ pub struct KafkaBuilder {
     jvm: &'static [&'static str],
     secured: bool,
     proxies: usize,
+    separate_controller: bool,
 }
 
 impl KafkaBuilder {
@@ -74,6 +78,11 @@ impl KafkaBuilder {
         Self { proxies, ..self }
     }
 
+    /// Gives the controller a process of its own, which outlives the broker, as in a real cluster.
+    pub fn separate_controller(self) -> Self {
+        Self { separate_controller: true, ..self }
+    }
+
     pub async fn start(mut self) -> KafkaServer {
         let folder = Folder::new("kafka");
         let mut names = vec!["PLAINTEXT", "CONTROLLER"];
@@ -85,19 +94,17 @@ impl KafkaBuilder {
         let hidden_ports: Vec<_> = (0..self.proxies).map(|_| free_port()).collect();
         let proxies: Vec<_> = hidden_ports.iter().map(|&port| Arc::new(Proxy::start(port))).collect();
         let proxied = hidden_ports.into_iter().zip(proxies.iter().map(|proxy| proxy.port()));
-        self = self.with_listeners(&ports, proxied).setting("log.dirs", folder.path().join("log").display());
+        self = self.with_listeners(&ports, proxied);
 
-        let lines: String = self.settings.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-        let properties = folder.write("server.properties", lines);
-        let mut format = java(SMALL_JVM).await;
-        format.args(["kafka.tools.StorageTool", "format", "-t", "swiftwaterswiftwater0A", "-c"]).arg(&properties);
-        for bits in [256, 512].into_iter().filter(|_| self.secured) {
-            format.arg("--add-scram").arg(format!("SCRAM-SHA-{bits}=[name={SASL_USER},password={SASL_PASSWORD}]"));
-        }
-        Process::run(&mut format).await;
+        let users = [256, 512].into_iter().filter(|_| self.secured);
+        let users = users.map(|bits| format!("SCRAM-SHA-{bits}=[name={SASL_USER},password={SASL_PASSWORD}]"));
+        let users: Vec<_> = users.collect();
+        let controller = self.separate_controller.then(|| Controller::split_off(&mut self.settings));
+        let controller = controller.map(|settings| Controller::start(settings, &users));
+        let (controller, node) = tokio::join!(OptionFuture::from(controller), Node::format(&self.settings, &users));
 
         let broker = Broker::at(&format!("127.0.0.1:{}", ports["PLAINTEXT"]));
-        let mut server = KafkaServer { process: None, broker, ports, proxies, jvm: self.jvm, properties, folder };
+        let mut server = KafkaServer { process: None, controller, broker, ports, proxies, jvm: self.jvm, node, folder };
         server.restart().await;
         server
     }
@@ -138,18 +145,19 @@ impl KafkaBuilder {
 /// A running Apache Kafka. It has every method of [`Broker`].
 pub struct KafkaServer {
     process: Option<Process>,
+    controller: Option<Controller>,
     broker: Broker,
     ports: BTreeMap<&'static str, u16>,
     proxies: Vec<Arc<Proxy>>,
     jvm: &'static [&'static str],
-    properties: PathBuf,
+    node: Node,
     folder: Folder,
 }
 
 impl KafkaServer {
     pub fn builder() -> KafkaBuilder {
         let settings = SETTINGS.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        KafkaBuilder { settings, jvm: SMALL_JVM, secured: false, proxies: 0 }
+        KafkaBuilder { settings, jvm: SMALL_JVM, secured: false, proxies: 0, separate_controller: false }
     }
 
     pub async fn start() -> Self {
@@ -164,9 +172,8 @@ impl KafkaServer {
     /// Kills the broker if it is running, starts it, and waits until it serves.
     pub async fn restart(&mut self) {
         self.stop();
-        let mut command = java(self.jvm).await;
-        command.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info");
-        let mut process = Process::spawn(command.arg("kafka.Kafka").arg(&self.properties));
+        OptionFuture::from(self.controller.as_mut().map(Controller::await_vacancy)).await;
+        let mut process = self.node.spawn(self.jvm, "kafka.server.KafkaRaftServer").await;
         process.wait_for_output("Kafka Server started").await;
         self.process = Some(process);
     }

@@ -7,19 +7,17 @@ use fail::fail_point;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, Shared};
 use parking_lot::Mutex;
-use swiftwater_engine::{AcceptMarker, Error, FlowContext, Marker, Result, SinkQueue};
+use swiftwater_engine::{AcceptMarker, Error, ErrorKind, FlowContext, Marker, Result, SinkQueue};
 use uuid::Uuid;
 
 use super::Target;
 use super::notes::Note;
 use super::outcomes::producer_failure;
 use crate::kafka::ffi::{Client, Producer, TransactionFault};
-use crate::kafka::settings::{Distance, Settings};
+use crate::kafka::settings::Settings;
 use crate::kafka::threads::off_thread;
 
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long librdkafka waits, whatever its settings, when a transaction's first rows are turned away.
-const FIXED_BACKOFF: Duration = Duration::from_millis(20);
 
 /// How long the broker lets a transaction stay open. The default is librdkafka's.
 pub fn timeout(settings: &Settings) -> Duration {
@@ -40,8 +38,7 @@ pub struct Transactions {
 
 #[derive(Default)]
 struct OpenTransaction {
-    /// The commit before it, until it gets its first rows.
-    follows: Option<(Instant, Marker)>,
+    has_rows: bool,
     /// The one with its own marker.
     note: Option<Sending>,
 }
@@ -58,22 +55,21 @@ impl Transactions {
 
     /// Looks before it fences, so that a run which is refused leaves the rightful writer alone.
     pub async fn take_over(&self, accept: AcceptMarker<'_>) -> Result<(Producer, Option<Marker>)> {
-        if self.look("read_uncommitted", accept).await.is_err() {
+        if self.look(self.read_note().await?, accept).await.is_err() {
             // A commit may be under way, and this waits for it.
-            self.read_note("read_committed").await.ok();
-            self.look("read_uncommitted", accept).await?;
+            self.read_stable_note().await.ok();
+            self.look(self.read_note().await?, accept).await?;
         }
         fail_point!("kafka.before_fence");
         let producer = self.start_producer(self.target.sink.settings.clone()).await?;
         fail_point!("kafka.fenced");
-        let marker = self.look("read_committed", accept).await?;
+        let marker = self.look(self.read_note_after_fencing().await?, accept).await?;
         self.send_note(&producer.client, marker).await?;
         self.commit_and_begin(producer.client.clone()).await?;
         Ok((producer, marker))
     }
 
-    async fn look(&self, isolation: &'static str, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
-        let note = self.read_note(isolation).await?;
+    async fn look(&self, note: Note, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
         if self.is_restart {
             self.check_owner(&note)?;
         }
@@ -88,20 +84,54 @@ impl Transactions {
             .with_help("run one copy of a flow at a time; this one has stopped, and wrote nothing twice"))
     }
 
-    async fn read_note(&self, isolation: &str) -> Result<Note> {
-        Note::read(&self.target.sink.settings, &self.name, &self.topic, isolation).await
+    async fn read_note(&self) -> Result<Note> {
+        Note::read(&self.target.sink.settings, &self.name, &self.topic, "read_uncommitted").await
+    }
+
+    async fn read_stable_note(&self) -> Result<Note> {
+        Note::read(&self.target.sink.settings, &self.name, &self.topic, "read_committed").await
+    }
+
+    /// Fencing ends the last transaction, so the note is stable by now, unless Kafka has left that transaction hanging:
+    /// version 4.4 takes a partition that has no leader for a deleted one, and does not tell it the outcome.
+    ///
+    /// To go on from the older note would repeat rows, since our next commit would take in those that hang. Nor can
+    /// we abort them: Kafka may have committed the rest.
+    async fn read_note_after_fencing(&self) -> Result<Note> {
+        let has_timed_out = |read: &Result<Note>| read.as_ref().is_err_and(|e| e.kind() == ErrorKind::Unavailable);
+        let mut last_seen = None;
+        loop {
+            let stable = self.read_stable_note().await;
+            if !has_timed_out(&stable) {
+                return stable;
+            }
+            // An outage fails this read too, and a successor changes the note.
+            let seen = Some(self.read_note().await?);
+            if last_seen.is_some() {
+                return if seen == last_seen { Err(self.hanging()) } else { stable };
+            }
+            last_seen = seen;
+        }
+    }
+
+    fn hanging(&self) -> Error {
+        let Self { name, topic, .. } = self;
+        Error::external(format!("Kafka has left a transaction hanging in consumer group `{name}`")).with_help(format!(
+            "use `kafka-transactions.sh` to `find-hanging` and `abort` it, both in topic `{topic}` and in \
+             `__consumer_offsets`; then start the flow again"
+        ))
     }
 
     /// A producer in the place of this run's own, whose transaction was aborted.
     pub async fn fence(&self, settings: Settings) -> Result<Producer> {
         fail_point!("kafka.aborted");
         let producer = self.start_producer(settings).await?;
-        self.check_owner(&self.read_note("read_committed").await?).map(|()| producer)
+        self.check_owner(&self.read_note_after_fencing().await?).map(|()| producer)
     }
 
     /// A producer with a transaction begun, which no earlier one can follow.
     async fn start_producer(&self, settings: Settings) -> Result<Producer> {
-        // It doubles at each try. See `open_promptly`.
+        // It doubles at each try. See `before_rows`.
         let backoff = settings.get("retry.backoff.ms").unwrap_or("1").to_owned();
         let (this, settings) = (self.clone(), settings.with("retry.backoff.ms", backoff));
         let start = move || {
@@ -113,15 +143,14 @@ impl Transactions {
         off_thread(start).await
     }
 
-    /// What to await before the first rows of a transaction that follows hard on the last.
+    /// What to await before a transaction's first rows: a note, which the one with the marker replaces later.
     ///
-    /// Kafka answers a commit a moment before it has finished it, and turns the next transaction away until then. Rows
-    /// would wait out [`FIXED_BACKOFF`], but offsets are tried again at once. So a note goes ahead of them.
-    pub fn open_promptly(&self, client: &Client) -> Option<Sending> {
+    /// So a transaction that Kafka leaves hanging shows in the note. It is also quicker: Kafka turns a transaction away
+    /// until it has finished the last, and librdkafka then tries offsets again at once, but rows only after 20 ms.
+    pub fn before_rows(&self, client: &Client) -> Option<Sending> {
         let mut open = self.open.lock();
-        let (committed, marker) = open.follows.take()?;
-        let is_worth_two_round_trips = self.target.distance == Distance::Near && committed.elapsed() < FIXED_BACKOFF;
-        is_worth_two_round_trips.then(|| open.note.clone().unwrap_or_else(|| self.send_note(client, Some(marker))))
+        let had_rows = std::mem::replace(&mut open.has_rows, true);
+        (!had_rows).then(|| open.note.clone().unwrap_or_else(|| self.send_note(client, None)))
     }
 
     /// Sends the marker while the checkpoint is being written, which leaves the commit one round trip.
@@ -130,12 +159,10 @@ impl Transactions {
     }
 
     pub async fn commit(&self, client: Client, marker: Marker) -> Result<()> {
-        let sent = self.open.lock().note.take();
+        let sent = std::mem::take(&mut *self.open.lock()).note;
         sent.unwrap_or_else(|| self.send_note(&client, Some(marker))).await?;
         fail_point!("kafka.marker_sent");
-        self.commit_and_begin(client).await?;
-        self.open.lock().follows = Some((Instant::now(), marker));
-        Ok(())
+        self.commit_and_begin(client).await
     }
 
     /// Fails if the producer has been fenced.

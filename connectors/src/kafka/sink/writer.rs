@@ -129,9 +129,6 @@ impl KafkaWriter {
     }
 
     async fn ship(&mut self) -> Result<()> {
-        if let Some(opening) = self.transactions.as_ref().and_then(|all| all.open_promptly(&self.producer.client)) {
-            self.end_transaction(opening).await?;
-        }
         self.turn = self.turn.wrapping_add(1);
         while let Some(Load { parcel, messages, receipt }) = self.rounds.take(self.outcomes.request_bytes) {
             let rows = 0..parcel.batch().len() as u32;
@@ -143,6 +140,9 @@ impl KafkaWriter {
     }
 
     async fn send(&mut self, id: ShipmentId, messages: &Messages, rows: impl Iterator<Item = u32>) -> Result<()> {
+        if let Some(opening) = self.transactions.as_ref().and_then(|all| all.before_rows(&self.producer.client)) {
+            self.end_transaction(opening).await?;
+        }
         let target = self.target.clone();
         let Some(topics) = &messages.topics else {
             let topic = target.sink.topic.as_deref().unwrap_or_default();
