@@ -99,7 +99,7 @@ impl Client {
         unsafe { take_error(rd::rd_kafka_begin_transaction(self.ptr())) }
     }
 
-    /// Makes a group's offsets part of the open transaction. This and the next two wait until it times out.
+    /// Makes a group's offsets part of the open transaction. Waits until that times out.
     pub fn send_offsets(&self, group: &str, list: &TopicPartitionList) -> Result<(), TransactionFault> {
         let group = CString::new(group).map_err(|_| TransactionFault::Final(Code::InvalidGroupId.into()))?;
         // SAFETY: as above. The group's metadata is copied by the call, and freed once.
@@ -111,14 +111,14 @@ impl Client {
         }
     }
 
-    pub fn commit_transaction(&self) -> Result<(), TransactionFault> {
+    pub fn commit_transaction(&self, timeout: Duration) -> Result<(), TransactionFault> {
         // SAFETY: the client is alive, and the error is ours.
-        unsafe { take_error(rd::rd_kafka_commit_transaction(self.ptr(), -1)) }
+        unsafe { take_error(rd::rd_kafka_commit_transaction(self.ptr(), millis(timeout))) }
     }
 
-    pub fn abort_transaction(&self) -> Result<(), TransactionFault> {
+    pub fn abort_transaction(&self, timeout: Duration) -> Result<(), TransactionFault> {
         // SAFETY: as above.
-        unsafe { take_error(rd::rd_kafka_abort_transaction(self.ptr(), -1)) }
+        unsafe { take_error(rd::rd_kafka_abort_transaction(self.ptr(), millis(timeout))) }
     }
 }
 

@@ -170,7 +170,7 @@ impl Transactions {
         let (this, open) = (self.clone(), std::mem::take(&mut *self.open.lock()));
         // librdkafka takes one such call at a time.
         OptionFuture::from(open.note).await;
-        off_thread(move || this.until_settled("abort", || client.abort_transaction())).await
+        off_thread(move || this.until_settled("abort", || client.abort_transaction(this.patience()))).await
     }
 
     fn send_note(&self, client: &Client, marker: Option<Marker>) -> Sending {
@@ -186,10 +186,15 @@ impl Transactions {
     async fn commit_and_begin(&self, client: Client) -> Result<()> {
         let this = self.clone();
         let commit = move || {
-            this.until_settled("commit", || client.commit_transaction())?;
+            this.until_settled("commit", || client.commit_transaction(this.patience()))?;
             this.until_settled("start", || client.begin_transaction())
         };
         off_thread(commit).await
+    }
+
+    /// For one try at ending a transaction. Left to itself, librdkafka would wait for ever.
+    fn patience(&self) -> Duration {
+        timeout(&self.target.sink.settings)
     }
 
     /// A commit of unknown outcome is tried again, never aborted. If it stays unknown, the next run finds out.
