@@ -93,6 +93,11 @@ impl Cluster {
             let mut list = partition_list(times)?;
             self.client.list_offsets(&mut list, timeout)?;
             let found = list.elements();
+            // librdkafka passes over a partition that has no leader, and leaves the time in place of its offset.
+            let mut codes = found.iter().filter_map(|at| at.error().err()?.rdkafka_error_code());
+            if let Some(code) = codes.find(|code| matches!(code, Code::LeaderNotAvailable | Code::InProgress)) {
+                return Err(code.into());
+            }
             Ok(found.iter().map(|at| (at.topic(), at.partition(), at.offset().to_raw().unwrap_or(LATEST))).collect())
         })
     }
