@@ -13,11 +13,13 @@ use uuid::Uuid;
 use super::Target;
 use super::notes::Note;
 use super::outcomes::producer_failure;
-use crate::kafka::ffi::{Client, Producer, TransactionFault};
+use crate::kafka::ffi::{Client, Code, Producer, TransactionFault};
 use crate::kafka::settings::Settings;
 use crate::kafka::threads::off_thread;
 
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
+/// librdkafka can lose track of a note when its connections are cut. The flow then restarts.
+const NOTE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long the broker lets a transaction stay open. The default is librdkafka's.
 pub fn timeout(settings: &Settings) -> Duration {
@@ -177,7 +179,13 @@ impl Transactions {
         let (this, client) = (self.clone(), client.clone());
         let send = move || {
             let offsets = Note { owner: Some(this.run_id), marker }.to_offsets(&this.topic)?;
-            this.until_settled("add a marker to", || client.send_offsets(&this.name, &offsets))
+            this.until_settled("add a marker to", || match client.send_offsets(&this.name, &offsets, NOTE_TIMEOUT) {
+                // It may yet be sent, and must not follow a later note. Only a new producer rules that out.
+                Err(TransactionFault::Retriable(fault)) if fault.code == Code::OperationTimedOut => {
+                    Err(TransactionFault::Final(fault))
+                }
+                outcome => outcome,
+            })
         };
         off_thread(send).boxed().shared()
     }
