@@ -99,18 +99,13 @@ impl Client {
         unsafe { take_error(rd::rd_kafka_begin_transaction(self.ptr())) }
     }
 
-    /// Makes a group's offsets part of the open transaction.
-    pub fn send_offsets(
-        &self,
-        group: &str,
-        list: &TopicPartitionList,
-        timeout: Duration,
-    ) -> Result<(), TransactionFault> {
+    /// Makes a group's offsets part of the open transaction. It may never return.
+    pub fn send_offsets(&self, group: &str, list: &TopicPartitionList) -> Result<(), TransactionFault> {
         let group = CString::new(group).map_err(|_| TransactionFault::Final(Code::InvalidGroupId.into()))?;
         // SAFETY: as above. The group's metadata is copied by the call, and freed once.
         unsafe {
             let group = rd::rd_kafka_consumer_group_metadata_new(group.as_ptr());
-            let error = rd::rd_kafka_send_offsets_to_transaction(self.ptr(), list.ptr(), group, millis(timeout));
+            let error = rd::rd_kafka_send_offsets_to_transaction(self.ptr(), list.ptr(), group, -1);
             rd::rd_kafka_consumer_group_metadata_destroy(group);
             take_error(error)
         }

@@ -13,12 +13,12 @@ use uuid::Uuid;
 use super::Target;
 use super::notes::Note;
 use super::outcomes::producer_failure;
-use crate::kafka::ffi::{Client, Code, Producer, TransactionFault};
+use crate::kafka::ffi::{Client, Producer, TransactionFault};
 use crate::kafka::settings::Settings;
 use crate::kafka::threads::off_thread;
 
 const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
-/// librdkafka can lose track of a note when its connections are cut. The flow then restarts.
+/// When connections are cut, librdkafka can lose a note, and then heeds no timeout of its own. The flow restarts.
 const NOTE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long the broker lets a transaction stay open. The default is librdkafka's.
@@ -179,15 +179,10 @@ impl Transactions {
         let (this, client) = (self.clone(), client.clone());
         let send = move || {
             let offsets = Note { owner: Some(this.run_id), marker }.to_offsets(&this.topic)?;
-            this.until_settled("add a marker to", || match client.send_offsets(&this.name, &offsets, NOTE_TIMEOUT) {
-                // It may yet be sent, and must not follow a later note. Only a new producer rules that out.
-                Err(TransactionFault::Retriable(fault)) if fault.code == Code::OperationTimedOut => {
-                    Err(TransactionFault::Final(fault))
-                }
-                outcome => outcome,
-            })
+            this.until_settled("add a marker to", || client.send_offsets(&this.name, &offsets))
         };
-        off_thread(send).boxed().shared()
+        let lost = Error::unavailable(format!("Kafka transaction `{}` has not taken its note in time", self.name));
+        tokio::time::timeout(NOTE_TIMEOUT, off_thread(send)).map(|sent| sent.unwrap_or(Err(lost))).boxed().shared()
     }
 
     /// The broker hears of the next transaction only with its first row or note.
