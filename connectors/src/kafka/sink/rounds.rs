@@ -4,7 +4,9 @@
 //! that are ready, its thread spins until the answer comes, which on a small machine takes the broker's own core. So
 //! rows gather here instead. Handing them over must not wake a send of the first few either, so the producer lingers,
 //! and a flush ends the linger once it has them all. While rounds are tiny the flush is kept going, which spares each
-//! of them two thread wake-ups. For the same reason, a round has no more for a partition than one request holds.
+//! of them two thread wake-ups.
+//!
+//! A second request would make the thread spin too, so a round has no more for a partition than one request holds.
 
 use std::collections::VecDeque;
 use std::sync::mpsc;
