@@ -15,7 +15,7 @@ use crate::time::Mark;
 
 const LANE_BYTES: usize = 1 << 20;
 /// Sources shrink their batches when downstream is slow, so this bounds the time that a barrier queues.
-const LANE_BATCHES: usize = 8;
+pub const LANE_BATCHES: usize = 8;
 
 pub enum Message {
     Rows(Batch),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::lane::LANE_BATCHES;
+
 const SMALLEST: usize = 4;
 const FIRST: usize = 16;
 const LARGEST: usize = 2048;
@@ -10,17 +12,21 @@ const LARGEST: usize = 2048;
 pub struct BatchLimit {
     rows: usize,
     target: Duration,
+    /// How many batches it takes for a change of the limit to show in their times.
+    lag: usize,
+    quick_batches: usize,
 }
 
 impl BatchLimit {
     /// Keeps an actor's turn to about a millisecond.
     pub fn for_turns() -> Self {
-        Self { rows: FIRST, target: Duration::from_millis(1) }
+        Self { rows: FIRST, target: Duration::from_millis(1), lag: 1, quick_batches: 0 }
     }
 
-    /// Keeps the work that queues in a lane to a fraction of a second.
+    /// Keeps the work that queues in a lane to a fraction of a second. Lanes swallow the first batches of any size at
+    /// once, however slow the actor behind them is.
     pub fn for_lanes() -> Self {
-        Self { rows: FIRST, target: Duration::from_millis(50) }
+        Self { rows: FIRST, target: Duration::from_millis(50), lag: 2 * LANE_BATCHES, quick_batches: 0 }
     }
 
     pub fn rows(&self) -> usize {
@@ -29,10 +35,17 @@ impl BatchLimit {
 
     pub fn observe(&mut self, rows: usize, took: Duration) {
         if took > 2 * self.target {
-            self.rows = (self.rows / 2).max(SMALLEST);
+            self.set(self.rows / 2);
         } else if took < self.target && rows >= self.rows {
-            self.rows = (self.rows * 2).min(LARGEST);
+            self.quick_batches += 1;
+            if self.quick_batches == self.lag {
+                self.set(self.rows * 2);
+            }
         }
+    }
+
+    fn set(&mut self, rows: usize) {
+        (self.rows, self.quick_batches) = (rows.clamp(SMALLEST, LARGEST), 0);
     }
 }
 
@@ -51,5 +64,17 @@ mod tests {
         assert_eq!(settle(Duration::from_nanos(100)), LARGEST);
         assert_eq!(settle(Duration::from_micros(10)), 128);
         assert_eq!(settle(Duration::from_millis(10)), SMALLEST);
+    }
+
+    #[test]
+    fn batches_stay_small_while_empty_lanes_hide_a_slow_sink() {
+        let mut limit = BatchLimit::for_lanes();
+        let mut queued = std::collections::VecDeque::from([0; 2 * LANE_BATCHES]);
+        for _ in 0..200 {
+            queued.push_back(limit.rows());
+            let oldest = queued.pop_front().unwrap();
+            limit.observe(limit.rows(), Duration::from_millis(oldest as u64));
+            assert!(limit.rows() <= 128, "{} rows", limit.rows());
+        }
     }
 }
