@@ -35,6 +35,11 @@ struct Round {
 }
 
 impl Round {
+    fn clear(&mut self) {
+        self.rows_by_partition.clear();
+        self.bytes = 0;
+    }
+
     #[inline]
     fn count(&mut self, partition: u32) {
         let partition = partition as usize;
@@ -102,7 +107,7 @@ impl Rounds {
             ready!(flush.poll_unpin(cx)).ok();
             self.flush = None;
         }
-        self.round = Round::default();
+        self.round.clear();
         Poll::Ready(())
     }
 

@@ -141,7 +141,7 @@ impl KafkaWriter {
 
     async fn send(&mut self, id: ShipmentId, messages: &Messages, rows: impl Iterator<Item = u32>) -> Result<()> {
         if let Some(opening) = self.transactions.as_ref().and_then(|all| all.before_rows(&self.producer.client)) {
-            self.end_transaction(opening).await?;
+            self.serve_until(opening).await?;
         }
         let target = self.target.clone();
         let Some(topics) = &messages.topics else {
@@ -234,21 +234,21 @@ impl KafkaWriter {
 
     async fn commit(&mut self, marker: Marker) -> Result<()> {
         let transactions = self.transactions.clone().ok_or_else(|| Error::internal("there is no transaction"))?;
-        self.end_transaction(transactions.commit(self.producer.client.clone(), marker)).await?;
+        self.serve_until(transactions.commit(self.producer.client.clone(), marker)).await?;
         self.outcomes.shipments.committed();
         Ok(())
     }
 
-    /// librdkafka ends a transaction only once its events have been served. No row is on its way by then.
-    async fn end_transaction(&mut self, ending: impl Future<Output = Result<()>>) -> Result<()> {
-        let (mut ending, mut stall, mut trouble) = (pin!(ending), pin!(tokio::time::sleep(STALL)), None);
+    /// librdkafka opens or ends a transaction only once its events have been served. No row is on its way by then.
+    async fn serve_until(&mut self, step: impl Future<Output = Result<()>>) -> Result<()> {
+        let (mut step, mut stall, mut trouble) = (pin!(step), pin!(tokio::time::sleep(STALL)), None);
         loop {
             self.producer.let_flush_end();
             tokio::select! {
-                outcome = &mut ending => return outcome,
+                outcome = &mut step => return outcome,
                 () = poll_fn(|cx| self.producer.poll_events(cx)) => drop(self.producer.serve(|_| ())),
                 () = &mut stall, if trouble.is_none() => {
-                    trouble = Some(self.flow.report_trouble("waiting for Kafka to end a transaction"));
+                    trouble = Some(self.flow.report_trouble("waiting for Kafka's transaction coordinator"));
                 }
             }
         }
@@ -270,7 +270,7 @@ impl KafkaWriter {
         let settings = self.outcomes.start_over(self.target.sink.settings.clone());
         self.producer = match self.transactions.clone() {
             Some(transactions) => {
-                self.end_transaction(transactions.abort(self.producer.client.clone())).await?;
+                self.serve_until(transactions.abort(self.producer.client.clone())).await?;
                 transactions.fence(settings).await?
             }
             None => {
