@@ -20,12 +20,33 @@ pub trait IntoSource {
     fn into_source(self) -> Result<Arc<dyn Source>>;
 }
 
-/// A connector's options, as what `create_sink` takes. Checks them and connects to nothing.
-pub trait IntoSink {
-    /// Lets the pipeline take out `checkpointLocation`, which every sink accepts but its flow acts on.
-    fn options_mut(&mut self) -> &mut Options;
+impl<S: Source + 'static> IntoSource for S {
+    fn into_source(self) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(self))
+    }
+}
 
+/// A connector's options, as what `create_sink` takes. Checks them and connects to nothing.
+pub trait IntoSink: TakeOption {
     fn into_sink(self) -> Result<Arc<dyn Sink>>;
+}
+
+/// Lets the pipeline take out an option that it acts on itself, such as a sink's `checkpointLocation`.
+/// [`with_options!`] implements it.
+pub trait TakeOption {
+    fn take_option(&mut self, name: &str) -> Option<String>;
+}
+
+impl<S: Sink + 'static> IntoSink for S {
+    fn into_sink(self) -> Result<Arc<dyn Sink>> {
+        Ok(Arc::new(self))
+    }
+}
+
+impl<S: Sink> TakeOption for S {
+    fn take_option(&mut self, _: &str) -> Option<String> {
+        None
+    }
 }
 
 /// A connector's options, as what `read` takes. May read the table to learn its schema.

@@ -30,6 +30,11 @@ impl Options {
         Some(self.0.remove(index).1)
     }
 
+    /// Names and values, in the order in which they were set.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     pub fn reader(&self) -> OptionReader {
         OptionReader { unread: self.clone(), known: Vec::new(), errors: Vec::new() }
     }
@@ -48,6 +53,38 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.iter().map(|(name, _)| name)).finish()
     }
+}
+
+/// Gives a connector's struct its `option` method, and what a pipeline needs to fill it from text.
+///
+/// `with_options!(Redis)` is for `struct Redis(Options)`. A struct with more fields names the one that holds the
+/// options, as in `with_options!(Redis.options)`, and implements `From<Options>` itself.
+#[macro_export]
+macro_rules! with_options {
+    ($connector:ident) => {
+        $crate::with_options!($connector.0);
+
+        impl From<$crate::Options> for $connector {
+            fn from(options: $crate::Options) -> Self {
+                Self(options)
+            }
+        }
+    };
+    ($connector:ident.$options:tt) => {
+        impl $connector {
+            /// Sets any option by its name in a pipeline file.
+            pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+                self.$options.set(name, value);
+                self
+            }
+        }
+
+        impl $crate::TakeOption for $connector {
+            fn take_option(&mut self, name: &str) -> Option<String> {
+                self.$options.remove(name)
+            }
+        }
+    };
 }
 
 /// Each getter gives `None` for an option that is absent or wrong; [`OptionReader::finish`] reports the wrong ones.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use arrow::array::RecordBatch;
 
+use crate::secrets::mask;
 use crate::{Batch, Error, ErrorKind, Tag};
 
 /// What a flow does with a bad row when it has no dead-letter sink.
@@ -34,11 +35,11 @@ pub enum BadContent {
 impl BadRow {
     pub fn message(tag: Tag, key: Option<&[u8]>, value: Option<&[u8]>, reason: impl fmt::Display) -> Self {
         let content = BadContent::Message { key: key.map(<[u8]>::to_vec), value: value.map(<[u8]>::to_vec) };
-        Self { tag, reason: reason.to_string(), content }
+        Self { tag, reason: mask(reason), content }
     }
 
     pub fn in_batch(batch: &Batch, row: usize, reason: impl fmt::Display) -> Self {
-        Self { tag: batch.tags[row], reason: reason.to_string(), content: BadContent::Row(batch.rows.slice(row, 1)) }
+        Self { tag: batch.tags[row], reason: mask(reason), content: BadContent::Row(batch.rows.slice(row, 1)) }
     }
 
     pub(crate) fn to_error(&self) -> Error {

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::Location;
 use crate::progress::ExpectationCounts;
+use crate::secrets::mask;
 use crate::time::Clock;
 
 #[derive(Clone, Debug)]
@@ -61,7 +62,7 @@ impl FlowContext {
 
     /// Logs something that holds the flow up without failing it, such as a retry, and shows it in the status.
     pub fn report_trouble(&self, message: impl Into<Arc<str>>) -> Trouble {
-        let message = message.into();
+        let message: Arc<str> = mask(message.into()).into();
         tracing::warn!("{}: {message}", self.flow);
         let mut troubles = self.troubles.lock();
         troubles.retain(|trouble| trouble.strong_count() > 0);

@@ -4,6 +4,8 @@ use std::fmt;
 
 use arrow::error::ArrowError;
 
+use crate::secrets::mask;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Whose fault an error is, which decides whether trying again can help.
@@ -38,7 +40,7 @@ struct Details {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), help: None, option: None, others: Vec::new() }))
+        Self(Box::new(Details { kind, message: mask(message), help: None, option: None, others: Vec::new() }))
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {
@@ -83,7 +85,7 @@ impl Error {
 
     /// Says what the user can do next.
     pub fn with_help(mut self, help: impl fmt::Display) -> Self {
-        self.0.help = Some(help.to_string());
+        self.0.help = Some(mask(help));
         self
     }
 
@@ -95,7 +97,7 @@ impl Error {
 
     /// Puts the place where it happened in front of the message.
     pub fn context(mut self, place: impl fmt::Display) -> Self {
-        let place = place.to_string();
+        let place = mask(place);
         self.0.message = format!("{place}: {}", self.0.message);
         self.0.others = std::mem::take(&mut self.0.others).into_iter().map(|other| other.context(&place)).collect();
         self

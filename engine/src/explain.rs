@@ -1,5 +1,6 @@
 //! A flow's plan as text: one block for each stage, in the order that rows pass them.
 
+use crate::secrets::mask;
 use crate::time::{EventTime, format_duration};
 use crate::{Dataflow, Delivery, Routing, Stage, StageInput};
 
@@ -18,7 +19,7 @@ impl Dataflow {
         lines.extend(
             self.dead_letters.iter().map(|sink| format!("  dead letters, 1 actor\n    write {}", sink.describe())),
         );
-        lines.join("\n")
+        mask(lines.join("\n"))
     }
 }
 

@@ -17,6 +17,7 @@ mod flow;
 mod operator;
 mod positions;
 pub mod progress;
+pub mod secrets;
 mod sink;
 mod source;
 pub mod state;

@@ -37,6 +37,7 @@ mod frame;
 mod monitor;
 mod pipeline;
 mod planner;
+mod registry;
 mod stack;
 pub mod state;
 mod stderr;
@@ -49,6 +50,7 @@ pub use frame::{
     broadcast, col, from_json, to_json,
 };
 pub use pipeline::{BadRowPreview, Flow, Pipeline, Preview, PreviewOptions, RunOptions, Running};
+pub use registry::{Connector, Format};
 pub use swiftwater_connectors as connectors;
 /// The traits to implement for a source or sink of your own.
 pub use swiftwater_engine as engine;

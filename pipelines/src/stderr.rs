@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{MultiProgress, ProgressBar};
 use parking_lot::Mutex;
-use swiftwater_engine::Error;
+use swiftwater_engine::{Error, secrets};
 use tracing_subscriber::EnvFilter;
 
 /// The target of what the command line says whatever `RUST_LOG` holds.
@@ -92,7 +92,7 @@ impl Write for AboveBars {
         if !bars.shown.is_empty() {
             bars.area.clear()?;
         }
-        io::stderr().write_all(lines)?;
+        io::stderr().write_all(secrets::mask(String::from_utf8_lossy(lines)).as_bytes())?;
         bars.shown.values().for_each(ProgressBar::force_draw);
         Ok(lines.len())
     }

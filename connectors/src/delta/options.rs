@@ -25,11 +25,6 @@ impl Delta {
         Self::from(Options::default()).option("path", path.as_ref().display())
     }
 
-    pub fn option(mut self, name: &str, value: impl ToString) -> Self {
-        self.options.set(name, value);
-        self
-    }
-
     /// Reads a static table as it was at this version.
     pub fn version_as_of(self, version: u64) -> Self {
         self.option("versionAsOf", version)
@@ -102,6 +97,8 @@ fn comma_separated(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     names.into_iter().map(|name| name.as_ref().to_owned()).collect::<Vec<_>>().join(",")
 }
 
+crate::with_options!(Delta.options);
+
 impl From<Options> for Delta {
     fn from(options: Options) -> Self {
         Self { options, schema: None, replaces: false }
@@ -123,10 +120,6 @@ impl IntoSource for Delta {
 }
 
 impl IntoSink for Delta {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         sink::open(self.options.reader(), self.schema, self.replaces)
     }

@@ -28,6 +28,8 @@ pub struct Feed {
     destination: Option<PathBuf>,
 }
 
+crate::with_options!(Feed.options);
+
 impl Feed {
     /// A `postgresql://` URL, or libpq's `key=value` pairs.
     pub fn url(url: impl ToString) -> Self {
@@ -37,12 +39,6 @@ impl Feed {
     /// Lakebase's `project.branch.endpoint`, or `project.branch` for the branch's read-write endpoint.
     pub fn endpoint(endpoint: impl ToString) -> Self {
         Self::default().option("endpoint", endpoint)
-    }
-
-    /// Sets any option of the connection, by its name in the Postgres sink.
-    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.options.set(name, value);
-        self
     }
 
     pub fn database(self, name: impl ToString) -> Self {

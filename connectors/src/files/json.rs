@@ -12,7 +12,7 @@ use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
 use super::{file_options, source};
 use crate::formats::{JsonDecoder, JsonSample, Malformed, Spelling, read_text};
-use crate::{IntoSink, IntoSource, IntoTable, Options};
+use crate::{IntoSink, IntoSource, IntoTable};
 
 file_options! {
     /// Files of JSON lines.
@@ -42,10 +42,6 @@ impl IntoSource for Json {
 }
 
 impl IntoSink for Json {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0
-    }
-
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         let mut options = self.0.reader();
         let ignore_null_fields = options.flag("ignoreNullFields").unwrap_or(true);

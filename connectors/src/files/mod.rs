@@ -36,18 +36,9 @@ macro_rules! file_options {
             pub fn max_files_per_trigger(self, files: u64) -> Self {
                 self.option("maxFilesPerTrigger", files)
             }
-
-            pub fn option(mut self, name: &str, value: impl ToString) -> Self {
-                self.0.set(name, value);
-                self
-            }
         }
 
-        impl From<$crate::Options> for $name {
-            fn from(options: $crate::Options) -> Self {
-                Self(options)
-            }
-        }
+        $crate::with_options!($name);
     };
 }
 use file_options;

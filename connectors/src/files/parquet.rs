@@ -15,7 +15,7 @@ use super::table::{self, BATCH_ROWS, Format, Reject};
 use super::{file_options, source};
 use crate::formats::text::unreadable;
 use crate::formats::type_name;
-use crate::{IntoSink, IntoSource, IntoTable, Options};
+use crate::{IntoSink, IntoSource, IntoTable};
 
 file_options! {
     /// Parquet files.
@@ -38,10 +38,6 @@ impl IntoSource for Parquet {
 }
 
 impl IntoSink for Parquet {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0
-    }
-
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         sink::open(Encoding::Parquet, self.0.reader())
     }

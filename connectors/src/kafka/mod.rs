@@ -35,12 +35,6 @@ impl Kafka {
         Self(Options::default()).option(settings::BROKERS, brokers)
     }
 
-    /// Sets any option by its name. Those that start with `kafka.` go to librdkafka.
-    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.0.set(name, value);
-        self
-    }
-
     /// Reads these comma-separated topics.
     pub fn subscribe(self, topics: impl ToString) -> Self {
         self.option("subscribe", topics)
@@ -159,11 +153,7 @@ impl Kafka {
     }
 }
 
-impl From<Options> for Kafka {
-    fn from(options: Options) -> Self {
-        Self(options)
-    }
-}
+crate::with_options!(Kafka);
 
 impl IntoSource for Kafka {
     fn into_source(self) -> Result<Arc<dyn Source>> {
@@ -172,10 +162,6 @@ impl IntoSource for Kafka {
 }
 
 impl IntoSink for Kafka {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0
-    }
-
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         Ok(Arc::new(sink::KafkaSink::new(&self.0)?))
     }

@@ -19,36 +19,25 @@ impl Console {
     pub fn new() -> Self {
         Self::default()
     }
-
-    pub fn option(mut self, name: &str, value: impl ToString) -> Self {
-        self.0.set(name, value);
-        self
-    }
 }
 
-impl From<Options> for Console {
-    fn from(options: Options) -> Self {
-        Self(options)
-    }
-}
+crate::with_options!(Console);
 
 impl IntoSink for Console {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0
-    }
-
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         let mut options = self.0.reader();
         for name in ["numRows", "truncate"] {
             options.refuse(name, "does not apply, because the console prints every row in full");
         }
         options.finish()?;
-        Ok(Arc::new(self))
+        Ok(Arc::new(StandardOutput))
     }
 }
 
+struct StandardOutput;
+
 #[async_trait]
-impl Sink for Console {
+impl Sink for StandardOutput {
     async fn plan(&self, input: &SinkInput) -> Result<Box<dyn SinkPlan>> {
         let encoder = JsonEncoder::new(input.schema.fields(), false)?;
         let store = Arc::new(move |parcel: &mut Parcel| print(&encoder, &parcel.batch().rows));

@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 use swiftwater_engine::{Error, Parcel, Result, Sink, SinkInput, SinkPlan, SinkTerms};
 
 use super::blocking::{BlockingSink, Store};
-use crate::{IntoSink, Options};
 
 /// What a closure returns: `?` works on any error, and an error stops the flow.
 pub type ForeachResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
@@ -20,7 +19,6 @@ pub type ForeachResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 #[derive(Clone)]
 pub struct Foreach {
     store: Store,
-    options: Options,
 }
 
 impl Foreach {
@@ -52,18 +50,7 @@ impl Foreach {
     }
 
     fn storing(store: impl Fn(&mut Parcel) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { store: Arc::new(store), options: Options::default() }
-    }
-}
-
-impl IntoSink for Foreach {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
-    fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        self.options.reader().finish()?;
-        Ok(Arc::new(self))
+        Self { store: Arc::new(store) }
     }
 }
 

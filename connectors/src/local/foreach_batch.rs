@@ -22,7 +22,6 @@ use super::ForeachResult;
 use crate::delta::{Place, off_the_runtime};
 use crate::files::epochs::{self, EpochWriter, Target};
 use crate::files::sink::journal::Journal;
-use crate::{IntoSink, Options};
 
 const FOLDER: &str = "batches";
 const EXTENSION: &str = ".arrows";
@@ -46,7 +45,6 @@ type Call = Arc<dyn Fn(MicroBatch) -> BoxFuture<'static, ForeachResult> + Send +
 #[derive(Clone)]
 pub struct ForeachBatch {
     call: Call,
-    options: Options,
 }
 
 impl ForeachBatch {
@@ -55,18 +53,7 @@ impl ForeachBatch {
     where
         Work: Future<Output = ForeachResult> + Send + 'static,
     {
-        Self { call: Arc::new(move |batch| handle(batch).boxed()), options: Options::default() }
-    }
-}
-
-impl IntoSink for ForeachBatch {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
-    fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        self.options.reader().finish()?;
-        Ok(Arc::new(self))
+        Self { call: Arc::new(move |batch| handle(batch).boxed()) }
     }
 }
 

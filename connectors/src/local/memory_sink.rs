@@ -11,13 +11,12 @@ use swiftwater_engine::{Batch, Error, Parcel, Result, Sink, SinkInput, SinkPlan,
 
 use super::blocking::BlockingSink;
 use crate::formats::JsonEncoder;
-use crate::{IntoSink, Options, suggest};
+use crate::suggest;
 
 /// Keeps every row that it is sent, at least once. Clones share the rows.
 #[derive(Clone, Default)]
 pub struct MemorySink {
     key: Option<Vec<String>>,
-    options: Options,
     contents: Arc<Mutex<Contents>>,
 }
 
@@ -60,17 +59,6 @@ fn objects_of(batch: &RecordBatch) -> Result<Vec<serde_json::Value>> {
         serde_json::from_slice(&json).map_err(Error::internal)
     };
     (0..batch.num_rows()).map(object).collect()
-}
-
-impl IntoSink for MemorySink {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
-    fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        self.options.reader().finish()?;
-        Ok(Arc::new(self))
-    }
 }
 
 #[async_trait]

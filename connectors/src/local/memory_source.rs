@@ -13,7 +13,6 @@ use swiftwater_engine::{
 };
 
 use super::cursor::{Cursor, Cursors};
-use crate::IntoSource;
 use crate::formats::{JsonDecoder, parse_schema};
 
 const TOPIC: &str = "memory";
@@ -77,12 +76,6 @@ impl MemorySource {
 
 fn end_of(pushes: &[Push]) -> i64 {
     pushes.last().map_or(0, |push| push.end)
-}
-
-impl IntoSource for MemorySource {
-    fn into_source(self) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(self))
-    }
 }
 
 #[async_trait]

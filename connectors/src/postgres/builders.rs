@@ -72,12 +72,6 @@ impl Lakebase {
 macro_rules! sink_options {
     ($($builder:ident),*) => {$(
         impl $builder {
-            /// Sets any option by its name in a pipeline file.
-            pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-                self.0.set(name, value);
-                self
-            }
-
             /// `schema.table`, or `table` in the schema `public`. It is created if missing.
             pub fn table(self, name: impl ToString) -> Self {
                 self.option("dbtable", name)
@@ -138,17 +132,9 @@ macro_rules! sink_options {
             }
         }
 
-        impl From<Options> for $builder {
-            fn from(options: Options) -> Self {
-                Self(options)
-            }
-        }
+        crate::with_options!($builder);
 
         impl IntoSink for $builder {
-            fn options_mut(&mut self) -> &mut Options {
-                &mut self.0
-            }
-
             fn into_sink(self) -> Result<Arc<dyn Sink>> {
                 Ok(Arc::new(PostgresSink(Arc::new(Settings::read(&self.0, &environment)?))))
             }

@@ -15,6 +15,7 @@ use super::roster::Roster;
 use super::sources::Sources;
 use super::storage::blocking;
 use crate::progress::{CheckpointProgress, CumulativeHistogram, Diagnosis, FlowEvent, Listener, Progress, Tally};
+use crate::secrets::mask;
 
 /// A source that takes longer is reported without its lag.
 const LAG_DEADLINE: Duration = Duration::from_secs(1);
@@ -60,7 +61,7 @@ impl Reporter {
         let (checkpoints, restarts, histograms, last_checkpoint) = Default::default();
         Self {
             listeners,
-            sink,
+            sink: mask(sink),
             interval,
             checkpoints,
             before: Tally::of(Vec::new()),
@@ -141,7 +142,7 @@ async fn tally(roster: &Roster, sources: &Sources, before: &Tally) -> Tally {
     let mut tally = roster.tally_since(before).await;
     for (source, latest) in sources.0.iter().zip(latest) {
         let entry = tally.sources.entry(source.name.clone()).or_default();
-        entry.description = source.description.clone();
+        entry.description = mask(&source.description);
         entry.latest = latest.ok().and_then(Result::ok);
     }
     tally

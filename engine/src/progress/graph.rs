@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::actors::activity::Activity;
+use crate::secrets::mask;
 use crate::{Routing, Stage, StageInput};
 
 /// Actors that all do the same work, each on a share of the rows.
@@ -61,7 +62,7 @@ impl StageProgress {
     /// `number` counts from 1.
     pub(crate) fn outline(stage: &Stage, number: usize, inputs: Vec<usize>) -> Self {
         let step = |description| StepProgress { description, ..StepProgress::default() };
-        let steps = stage.operators.iter().map(|plan| step(plan.describe())).collect();
+        let steps = stage.operators.iter().map(|plan| step(mask(plan.describe()))).collect();
         let (kind, name, routing) = match &stage.input {
             StageInput::Source { name, .. } => (StageKind::Source, name.clone(), &Routing::Forward),
             StageInput::Shuffle { routing, .. } => (StageKind::Shuffle, format!("stage {number}"), routing),
@@ -71,7 +72,7 @@ impl StageProgress {
 
     pub(crate) fn without_steps(kind: StageKind, name: String, inputs: Vec<usize>, routing: &Routing) -> Self {
         let by_key = matches!(routing, Routing::ByKey(_));
-        Self { kind, name, inputs, by_key, steps: Vec::new(), actors: Vec::new() }
+        Self { kind, name: mask(name), inputs, by_key, steps: Vec::new(), actors: Vec::new() }
     }
 
     pub(crate) fn add_actor(&mut self, activity: &Activity, period: Duration) {

@@ -29,9 +29,10 @@ use status::StatusFlags;
 use swiftwater_engine::{Error, Result};
 use terminal::print;
 
-use crate::Pipeline;
 use crate::file::PipelineFile;
+use crate::registry::Registry;
 use crate::stderr::{LogFormat, note_failure, start_logging};
+use crate::{Format, Pipeline};
 
 /// Stream processing for Kafka and Postgres that reacts in milliseconds.
 #[derive(Parser)]
@@ -39,6 +40,9 @@ use crate::stderr::{LogFormat, note_failure, start_logging};
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// The file of named connections [default: $SWIFTWATER_CONNECTIONS, or swiftwater/connections.toml in your settings]
+    #[arg(long, global = true, value_name = "FILE", display_order = 899)]
+    connections: Option<PathBuf>,
     #[command(flatten)]
     logs: LogFlags,
 }
@@ -98,10 +102,17 @@ enum Command {
 
 /// The whole of the `swiftwater` program.
 pub fn main() -> ExitCode {
-    let Arguments { command, logs } = Arguments::parse();
+    main_with([])
+}
+
+/// The same program, whose pipeline files can also name `formats`.
+pub fn main_with(formats: impl IntoIterator<Item = Format>) -> ExitCode {
+    let Arguments { command, connections, logs } = Arguments::parse();
     start_logging(logs.log_format);
     let outcome = tokio::runtime::Runtime::new().map_err(Error::internal).and_then(|runtime| {
-        let outcome = runtime.block_on(command.execute());
+        let mut registry = Registry::default().with_connections(connections);
+        formats.into_iter().try_for_each(|format| registry.add(format))?;
+        let outcome = runtime.block_on(command.execute(registry));
         // Connectors may clear up after themselves, but one that waits for a lost server must not hold up the exit.
         runtime.shutdown_timeout(std::time::Duration::from_secs(1));
         outcome
@@ -110,7 +121,7 @@ pub fn main() -> ExitCode {
 }
 
 impl Command {
-    async fn execute(self) -> Result<()> {
+    async fn execute(self, registry: Registry) -> Result<()> {
         match self {
             Self::Demo(flags) => demo::demo(flags).await,
             Self::Init(flags) => init::init(flags).await,
@@ -120,24 +131,24 @@ impl Command {
                 print(String::from_utf8_lossy(&script).trim_end())
             }
             Self::Preview { file, flags } => {
-                let (file, pipeline) = PipelineFile::load(&file).await?;
+                let (file, pipeline) = PipelineFile::load(&file, registry).await?;
                 let flow = flags.choose_flow(&pipeline)?;
                 flags.show(pipeline.preview(&flow, flags.options()).await.map_err(|error| file.explain_failure(error))?)
             }
             Self::Feed(command) => command.execute().await,
             Self::Check { file } => {
-                let (file, pipeline) = PipelineFile::load(&file).await?;
+                let (file, pipeline) = PipelineFile::load(&file, registry).await?;
                 print(pipeline.check().await.map_err(|error| file.point_at(error))?)
             }
             Self::Run { file, flags } => {
-                let (file, mut pipeline) = PipelineFile::load(&file).await?;
+                let (file, mut pipeline) = PipelineFile::load(&file, registry).await?;
                 let options = flags.apply_to(&mut pipeline)?;
                 pipeline.run_with(options).await.map_err(|error| file.explain_failure(error))
             }
             Self::Status(flags) => flags.show().await,
             Self::Report(flags) => flags.write(),
             Self::State { file, flags } => {
-                let (file, pipeline) = PipelineFile::load(&file).await?;
+                let (file, pipeline) = PipelineFile::load(&file, registry).await?;
                 flags.show(flags.read(&pipeline).await.map_err(|error| file.explain_failure(error))?).await
             }
         }

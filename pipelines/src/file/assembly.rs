@@ -1,21 +1,27 @@
 //! Hands a document's sections to the Rust API. It goes on past a mistake, and keeps quiet about the consequences.
 
 use swiftwater_connectors::local::MemorySource;
-use swiftwater_connectors::{OptionReader, suggest};
+use swiftwater_connectors::{OptionReader, Options, suggest};
 use swiftwater_engine::{Error, Result};
 
-use super::connectors::{self, Role};
 use super::document::{Document, Section};
 use super::flow::FlowOptions;
 use super::mistakes::Mistakes;
 use super::sql_place::find_word;
 use crate::monitor::parse_address;
+use crate::registry::{Connector, Registry, Role};
 use crate::{Pipeline, Stream};
 
 /// The pipeline has those flows that no mistake touches.
-pub(super) async fn assemble(document: &Document, default_name: &str, mistakes: &mut Mistakes) -> Pipeline {
+pub(super) async fn assemble(
+    document: &Document,
+    default_name: &str,
+    registry: Registry,
+    mistakes: &mut Mistakes,
+) -> Pipeline {
     let mut options = document.top.options().reader();
     let mut pipeline = Pipeline::new(options.text("name").unwrap_or_else(|| default_name.to_owned()));
+    pipeline.registry = registry;
     if let Some(storage) = options.text("storage") {
         pipeline = pipeline.storage(storage);
     }
@@ -53,7 +59,7 @@ impl<'a> Assembly<'a> {
     async fn add_connector(&mut self, role: Role, section: &'a Section) {
         let mut options = section.options();
         let watermark = if role == Role::Source { super::watermark::take(&mut options) } else { Default::default() };
-        let added = connectors::add(&mut self.pipeline, role, &section.name, options).await;
+        let added = self.connect(role, &section.name, options).await;
         let added = added.and_then(|()| super::watermark::declare(&mut self.pipeline, &section.name, &watermark));
         if section.report(added, self.mistakes).is_some() && section.is_sound() {
             return;
@@ -66,6 +72,16 @@ impl<'a> Assembly<'a> {
         let stand_in = MemorySource::new(section.value("schema").unwrap_or_default(), 1);
         let stand_in = stand_in.and_then(|source| self.pipeline.read_stream(source));
         stand_in.and_then(|stream| self.pipeline.create_view(&section.name, stream)).ok();
+    }
+
+    async fn connect(&mut self, role: Role, name: &str, options: Options) -> Result<()> {
+        let pipeline = &mut self.pipeline;
+        let connector = Connector::of_section(pipeline.registry.clone(), name, options);
+        match role {
+            Role::Source => pipeline.create_view(name, pipeline.read_stream(connector)?),
+            Role::Table => pipeline.create_view(name, pipeline.read(connector).await?),
+            Role::Sink => pipeline.create_sink(name, connector),
+        }
     }
 
     fn add_flow(&mut self, section: &Section) {

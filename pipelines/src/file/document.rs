@@ -10,7 +10,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::mistakes::{Mistakes, Place};
 use super::sql_place::find_word;
-use super::values::{anchor_path, expand_variables};
+use super::values::{Reference, anchor_path, expand};
+use crate::registry::Guard;
 
 const GROUPS: [&str; 7] = ["sources", "tables", "sinks", "flows", "views", "streamingTables", "materializedViews"];
 
@@ -51,7 +52,7 @@ pub(super) struct Entry {
 
 impl Document {
     /// Gives `None` if the text is not TOML. `folder` is where relative paths start.
-    pub(super) fn parse(text: &str, folder: &Path, mistakes: &mut Mistakes) -> Option<Self> {
+    pub(super) fn parse(text: &str, folder: &Path, guard: &Guard, mistakes: &mut Mistakes) -> Option<Self> {
         let (root, errors) = DeTable::parse_recoverable(text);
         let mut errors: Vec<_> =
             errors.iter().map(|error| (error.span().map_or(0, |span| span.start), error)).collect();
@@ -60,7 +61,7 @@ impl Document {
         for &(offset, error) in errors.iter().take(MAX_SYNTAX_ERRORS) {
             mistakes.add(Place::Syntax(offset), Error::invalid(format!("this is not valid TOML: {}", error.message())));
         }
-        errors.is_empty().then(|| Flattener { folder, mistakes }.document(root.get_ref()))
+        errors.is_empty().then(|| Flattener { folder, guard, mistakes }.document(root.get_ref()))
     }
 }
 
@@ -108,6 +109,7 @@ impl Section {
 
 struct Flattener<'a> {
     folder: &'a Path,
+    guard: &'a Guard,
     mistakes: &'a mut Mistakes,
 }
 
@@ -163,7 +165,7 @@ impl Flattener<'_> {
                     .for_each(|(last, value)| self.add(section, format!("{key}.{last}"), last.span(), value));
             }
             _ if section.entry(&key).is_some() => Err(Error::invalid("it is set twice")),
-            DeValue::String(text) => expand_variables(text, |name| std::env::var(name)),
+            DeValue::String(text) => self.text(&key, text),
             DeValue::Integer(number) => Ok(number.to_string()),
             DeValue::Float(number) => Ok(number.to_string()),
             DeValue::Boolean(flag) => Ok(flag.to_string()),
@@ -175,11 +177,17 @@ impl Flattener<'_> {
         };
         let mut entry = Entry { key, value: String::new(), key_span, value_span: value.span(), faulty: text.is_err() };
         match text {
-            Ok(text) => entry.value = anchor_path(&entry.key, text, self.folder),
+            Ok(text) => entry.value = text,
             Err(errors) => errors.into_parts().into_iter().for_each(|error| {
                 self.mistakes.add(Place::Entry(entry.clone()), error.context(format!("option `{}`", entry.key)));
             }),
         }
         section.entries.push(entry);
+    }
+
+    fn text(&self, key: &str, written: &str) -> Result<String> {
+        let look_up = |reference: Reference| self.guard.check_reference(reference).and_then(|()| reference.look_up());
+        let value = anchor_path(key, expand(written, look_up)?, self.folder);
+        self.guard.check_value(key, &value).map(|()| value)
     }
 }

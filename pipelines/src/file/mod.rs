@@ -4,7 +4,6 @@
 //! option that they blame; that is how they find their way back to a line.
 
 mod assembly;
-mod connectors;
 mod definitions;
 mod document;
 mod flow;
@@ -19,11 +18,20 @@ use document::{Document, Section};
 use mistakes::Mistakes;
 use swiftwater_connectors::formats::read_text;
 use swiftwater_engine::{Error, ErrorKind, Result};
-pub(crate) use values::{anchor_path, expand_variables};
+pub(crate) use values::{Reference, anchor_path, expand, references};
 
 use crate::Pipeline;
+use crate::registry::Registry;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The text of `what`, with any line ending as `\n`.
+pub(crate) fn read_small_file(path: &Path, what: &str) -> Result<String> {
+    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+        return Err(Error::invalid(format!("{} is over 1 MiB, the limit for {what}", path.display())));
+    }
+    Ok(read_text(path)?.replace("\r\n", "\n").replace('\r', "\n"))
+}
 
 /// A file that has been read, kept so that later errors can still point into it.
 pub(crate) struct PipelineFile {
@@ -33,17 +41,15 @@ pub(crate) struct PipelineFile {
 
 impl PipelineFile {
     /// Fails with every mistake that can be found. A file with none connects to nothing but its tables.
-    pub(crate) async fn load(path: &Path) -> Result<(Self, Pipeline)> {
-        if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-            return Err(Error::invalid(format!("{} is over 1 MiB, the limit for a pipeline file", path.display())));
-        }
-        let text = read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
+    pub(crate) async fn load(path: &Path, registry: Registry) -> Result<(Self, Pipeline)> {
+        let text = read_small_file(path, "a pipeline file")?;
+        let guard = &registry.connections()?.guard;
         let mut mistakes = Mistakes::new(path.display().to_string(), text.clone());
-        let Some(document) = Document::parse(&text, path.parent().unwrap_or(path), &mut mistakes) else {
+        let Some(document) = Document::parse(&text, path.parent().unwrap_or(path), guard, &mut mistakes) else {
             return Err(mistakes.into_error());
         };
         let default_name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let pipeline = assembly::assemble(&document, &default_name, &mut mistakes).await;
+        let pipeline = assembly::assemble(&document, &default_name, registry, &mut mistakes).await;
         let file = Self { document, mistakes };
         if file.mistakes.is_empty() {
             return Ok((file, pipeline));

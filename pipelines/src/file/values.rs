@@ -1,25 +1,48 @@
 //! What becomes of a value between the file and its connector: variables are expanded and paths anchored.
 
-use std::env::VarError;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use swiftwater_engine::{Error, Result};
 
-pub(super) static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?").expect("the pattern is valid"));
+pub(super) static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\}|file:([^}]+)\})?").expect("the pattern is valid")
+});
 
-/// Replaces each `${NAME}`, once: a variable's own text is never expanded. `$${` stands for `${`.
-pub(crate) fn expand_variables(text: &str, variable: impl Fn(&str) -> Result<String, VarError>) -> Result<String> {
+/// `${NAME}` or `${file:PATH}`.
+#[derive(Clone, Copy)]
+pub(crate) enum Reference<'a> {
+    Variable(&'a str),
+    File(&'a str),
+}
+
+impl<'a> Reference<'a> {
+    fn of(found: &Captures<'a>) -> Option<Self> {
+        let variable = found.get(1).map(|name| Self::Variable(name.as_str()));
+        variable.or(found.get(2).map(|path| Self::File(path.as_str())))
+    }
+
+    /// What it stands for anywhere but in a connection.
+    pub(crate) fn look_up(self) -> Result<String> {
+        match self {
+            Self::Variable(name) => crate::env(name)
+                .map_err(|error| error.with_help(format!("set it with `export {name}=...`, or write the value here"))),
+            Self::File(_) => Err(Error::invalid("only a named connection reads a value from a file")),
+        }
+    }
+}
+
+pub(crate) fn references(text: &str) -> impl Iterator<Item = Reference<'_>> {
+    VARIABLE.captures_iter(text).filter_map(|found| Reference::of(&found))
+}
+
+/// Replaces each reference, once: the text that it stands for is never expanded. `$${` stands for `${`.
+pub(crate) fn expand(text: &str, look_up: impl Fn(Reference) -> Result<String>) -> Result<String> {
     let mut errors = Vec::new();
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-        let value = match found.get(1).map(|name| name.as_str()) {
-            Some(name) => variable(name).map_err(|cause| match cause {
-                VarError::NotPresent => Error::invalid(format!("the environment variable `{name}` is not set"))
-                    .with_help(format!("set it with `export {name}=...`, or write the value here")),
-                VarError::NotUnicode(_) => Error::invalid(format!("the environment variable `{name}` is not UTF-8")),
-            }),
+        let value = match Reference::of(found) {
+            Some(reference) => look_up(reference),
             None if &found[0] == "$${" => Ok("${".to_owned()),
             None => Err(Error::invalid("`${` is not followed by a variable's name and `}`")
                 .with_help("write `${NAME}`, or `$${` for the two characters themselves")),
@@ -47,7 +70,10 @@ mod tests {
     use super::*;
 
     fn expand(text: &str) -> Result<String> {
-        expand_variables(text, |name| if name == "A" { Ok("\"${B}".to_owned()) } else { Err(VarError::NotPresent) })
+        super::expand(text, |reference| match reference {
+            Reference::Variable("A") => Ok("\"${B}".to_owned()),
+            _ => Err(Error::invalid("it is not set")),
+        })
     }
 
     #[test]

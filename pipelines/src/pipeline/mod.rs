@@ -37,6 +37,7 @@ use crate::dialect::Session;
 use crate::frame::Origin;
 use crate::monitor::ServerOptions;
 use crate::planner::OutputMode;
+use crate::registry::Registry;
 use crate::{Frame, StaticTable, Stream};
 
 const DEFAULT_REPORT_INTERVAL: Duration = Duration::from_secs(5);
@@ -47,6 +48,7 @@ pub struct Pipeline {
     name: String,
     storage: Option<PathBuf>,
     session: Arc<Session>,
+    pub(crate) registry: Registry,
     sinks: BTreeMap<String, Target>,
     tables: BTreeMap<String, OwnTable>,
     /// The tables that the next start builds again.
@@ -68,6 +70,7 @@ impl Pipeline {
             name: name.into(),
             storage: None,
             session: Arc::new(Session::new()),
+            registry: Registry::default(),
             sinks: BTreeMap::new(),
             tables: BTreeMap::new(),
             to_refresh: Mutex::default(),
@@ -131,7 +134,7 @@ impl Pipeline {
         if self.sinks.contains_key(&name) {
             return Err(Error::invalid(format!("there is already a sink named `{name}`")));
         }
-        let location = sink.options_mut().remove(CHECKPOINT_LOCATION);
+        let location = sink.take_option(CHECKPOINT_LOCATION);
         let location = location.map(|text| Location::parse(CHECKPOINT_LOCATION, Path::new(&text))).transpose();
         let in_sink = |error: Error| error.context(format!("sink `{name}`"));
         let (sink, checkpoint_location) = both(sink.into_sink(), location).map_err(in_sink)?;

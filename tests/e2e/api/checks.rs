@@ -8,9 +8,7 @@ use swiftwater::connectors::IntoSink;
 use super::*;
 
 fn located_at(folder: impl AsRef<Path>) -> impl IntoSink {
-    let mut sink = MemorySink::new();
-    sink.options_mut().set("CheckpointLocation", folder.as_ref().display());
-    sink
+    Console::new().option("CheckpointLocation", folder.as_ref().display())
 }
 
 fn copy(pipeline: &mut Pipeline, name: &str, target: &str) {

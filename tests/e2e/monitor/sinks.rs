@@ -1,12 +1,10 @@
 //! Sinks that keep their rows for a while: by design, or because their system has gone.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use swiftwater::Result;
-use swiftwater::connectors::{IntoSink, Options};
 use swiftwater::engine::{FlowContext, Parcel, Sink, SinkInput, SinkPlan, SinkQueue, Work, Writer};
 use swiftwater::prelude::*;
 use swiftwater::progress::{Cause, Health};
@@ -17,19 +15,8 @@ use super::{get, listening, numbers, status};
 /// Takes rows into an endless buffer, and acknowledges them only when the flow ends.
 #[derive(Clone, Default)]
 struct Outage {
-    options: Options,
     is_reported: bool,
     flow: Option<FlowContext>,
-}
-
-impl IntoSink for Outage {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
-    fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        Ok(Arc::new(self))
-    }
 }
 
 #[async_trait]

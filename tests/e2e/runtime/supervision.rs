@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use swiftwater::connectors::{IntoSink, Options};
 use swiftwater::engine::{FlowContext, FlowStatus, Sink, SinkInput, SinkPlan, SinkQueue, Work, Writer};
 use swiftwater::prelude::*;
 use swiftwater::{Error, ErrorKind, Result};
@@ -21,7 +20,6 @@ use crate::cli::swiftwater;
 struct Flaky {
     fault: Arc<Mutex<Option<Error>>>,
     rows: Arc<Mutex<usize>>,
-    options: Options,
 }
 
 impl Flaky {
@@ -39,16 +37,6 @@ impl Flaky {
         pipeline.create_sink("out", self.clone()).unwrap();
         pipeline.report_every(Duration::from_millis(20)).append_flow("flow", "out", events).trigger(trigger);
         pipeline
-    }
-}
-
-impl IntoSink for Flaky {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.options
-    }
-
-    fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        Ok(Arc::new(self))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::formats::columns::Column;
 use crate::formats::csv::{character, check_flat};
 use crate::formats::scalars::excerpt;
 use crate::formats::{Malformed, Spelling};
-use crate::{IntoSink, IntoSource, IntoTable, Options};
+use crate::{IntoSink, IntoSource, IntoTable};
 
 const EMPTY: &str = "it is empty, but the schema says NOT NULL";
 
@@ -64,10 +64,6 @@ impl IntoSource for Csv {
 }
 
 impl IntoSink for Csv {
-    fn options_mut(&mut self) -> &mut Options {
-        &mut self.0
-    }
-
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         let mut options = self.0.reader();
         let header = options.flag("header").unwrap_or(true);

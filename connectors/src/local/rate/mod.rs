@@ -46,18 +46,9 @@ impl Rate {
     pub fn num_partitions(self, partitions: u16) -> Self {
         self.option("numPartitions", partitions)
     }
-
-    pub fn option(mut self, name: &str, value: impl ToString) -> Self {
-        self.0.set(name, value);
-        self
-    }
 }
 
-impl From<Options> for Rate {
-    fn from(options: Options) -> Self {
-        Self(options)
-    }
-}
+crate::with_options!(Rate);
 
 impl IntoSource for Rate {
     fn into_source(self) -> Result<Arc<dyn Source>> {

@@ -9,7 +9,7 @@ use swiftwater_engine::{Error, Result};
 
 use super::quoted;
 use super::sample::sample;
-use crate::file::{anchor_path, expand_variables};
+use crate::file::{anchor_path, expand};
 
 /// Words in the names of those settings of librdkafka that hold secrets.
 const SECRET_WORDS: [&str; 5] = ["password", "passphrase", "secret", "key.pem", "oauthbearer.config"];
@@ -48,7 +48,7 @@ impl TopicFlags {
         options.extend(self.options.iter().map(|option| setting(option)).collect::<Result<Vec<_>>>()?);
         options.push(("subscribe".to_owned(), topic.clone()));
         let kafka = options.iter().try_fold(Kafka::new(""), |kafka, (name, value)| {
-            expand_variables(value, |name| std::env::var(name)).map(|value| kafka.option(name, value))
+            expand(value, |reference| reference.look_up()).map(|value| kafka.option(name, value))
         })?;
 
         let (mut objects, mut misfits) = (JsonSample::default(), Misfits::default());

@@ -56,7 +56,8 @@ impl Pipeline {
         self.isolate(flow, &catch)?;
         let mut dataflow = self.dataflows(RunOptions::default()).await?.remove(0);
         read_only::protect(&mut dataflow.stage);
-        let sources = dataflow.stage.sources().map(|(_, source)| source.describe()).collect();
+        let sources =
+            dataflow.stage.sources().map(|(_, source)| swiftwater_engine::secrets::mask(source.describe())).collect();
 
         let (sender, mut periods) = unbounded_channel();
         let running = dataflow.start(vec![Arc::new(Periods(sender))]).await?;

@@ -40,12 +40,6 @@ impl PostgresChanges {
         Self::default().option("endpoint", endpoint)
     }
 
-    /// Sets any option by its name in a pipeline file.
-    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        self.0.set(name, value);
-        self
-    }
-
     /// `schema.table`, or `table` in the schema `public`.
     pub fn table(self, name: impl ToString) -> Self {
         self.option("dbtable", name)
@@ -62,11 +56,7 @@ impl PostgresChanges {
     }
 }
 
-impl From<Options> for PostgresChanges {
-    fn from(options: Options) -> Self {
-        Self(options)
-    }
-}
+crate::with_options!(PostgresChanges);
 
 impl IntoSource for PostgresChanges {
     fn into_source(self) -> Result<Arc<dyn Source>> {

@@ -1,0 +1,34 @@
+//! The formats that every pipeline knows. A new connector is one more line here.
+
+use swiftwater_connectors::delta::Delta;
+use swiftwater_connectors::files::{Csv, Json, Parquet};
+use swiftwater_connectors::kafka::Kafka;
+use swiftwater_connectors::local::{Console, Rate};
+use swiftwater_connectors::postgres::{Postgres, PostgresChanges};
+
+use super::Format;
+
+/// A format whose roles are compiled only with a cargo feature. Without it, the name still leads to that feature.
+#[allow(unused_macros)]
+macro_rules! behind_feature {
+    ($feature:literal, Format::new($name:literal) $($roles:tt)*) => {{
+        let format = Format { feature: Some($feature), ..Format::new($name) };
+        #[cfg(feature = $feature)]
+        let format = format $($roles)*;
+        format
+    }};
+}
+
+pub(super) fn formats() -> Vec<Format> {
+    vec![
+        Format::new("kafka").source::<Kafka>().table::<Kafka>().sink::<Kafka>(),
+        Format::new("postgresql").sink::<Postgres>(),
+        Format::new("postgresql_changes").source::<PostgresChanges>().table::<PostgresChanges>(),
+        Format::new("delta").source::<Delta>().table::<Delta>().sink::<Delta>(),
+        Format::new("csv").source::<Csv>().table::<Csv>().sink::<Csv>(),
+        Format::new("json").source::<Json>().table::<Json>().sink::<Json>(),
+        Format::new("parquet").source::<Parquet>().table::<Parquet>().sink::<Parquet>(),
+        Format::new("rate").source::<Rate>(),
+        Format::new("console").sink::<Console>(),
+    ]
+}
