@@ -1,5 +1,6 @@
 //! Swiftwater's sources, sinks and formats: one module for each system.
 
+pub mod database;
 pub mod delta;
 pub mod feed;
 pub mod files;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use options::{OptionReader, Options, suggest};
-use swiftwater_engine::{Result, Sink, Source, Table};
+use swiftwater_engine::{Destination, Result, Sink, Source, Table};
 
 /// A connector's options, as what `read_stream` takes. Checks them, and connects only to learn its columns.
 pub trait IntoSource {
@@ -53,4 +54,15 @@ impl<S: Sink> TakeOption for S {
 #[async_trait]
 pub trait IntoTable {
     async fn into_table(self) -> Result<Arc<dyn Table>>;
+}
+
+/// A connector's options, as what `write` takes. Checks them and connects to nothing.
+pub trait IntoDestination {
+    fn into_destination(self) -> Result<Arc<dyn Destination>>;
+}
+
+impl IntoDestination for Arc<dyn Destination> {
+    fn into_destination(self) -> Result<Arc<dyn Destination>> {
+        Ok(self)
+    }
 }

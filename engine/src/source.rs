@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use tokio::sync::watch;
 
 use crate::{FlowContext, Output, Positions, Result};
 
@@ -93,25 +91,4 @@ pub trait Tracker: Send + Sync {
     async fn committed(&self, _positions: &Positions) -> Result<()> {
         Ok(())
     }
-}
-
-/// A static table, read whole.
-#[async_trait]
-pub trait Table: Send + Sync {
-    fn describe(&self) -> String;
-
-    fn schema(&self) -> SchemaRef;
-
-    /// How often flows load the table again while they run.
-    fn refresh_interval(&self) -> Option<Duration> {
-        None
-    }
-
-    /// For a table that knows when its rows change. Flows load it again at each signal.
-    fn changes(&self) -> Option<watch::Receiver<()>> {
-        None
-    }
-
-    /// The table's present rows.
-    async fn load(&self) -> Result<Vec<RecordBatch>>;
 }

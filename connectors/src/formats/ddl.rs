@@ -43,6 +43,17 @@ pub fn parse_schema(ddl: &str) -> Result<SchemaRef> {
     Ok(Arc::new(Schema::new(fields)))
 }
 
+/// Reads a list of columns, and keeps the length of each `VARCHAR(n)` or `CHAR(n)`.
+pub(crate) fn parse_sized_columns(ddl: &str) -> Result<Vec<(Field, Option<u32>)>> {
+    let (mut parser, mut columns) = (Parser::new(ddl), Vec::new());
+    while columns.is_empty() || parser.symbol(',') {
+        let field = parser.field()?;
+        let length = parser.text_length.take().filter(|_| *field.data_type() == DataType::Utf8);
+        columns.push((field, length));
+    }
+    parser.end().map(|()| columns)
+}
+
 /// Reads one type, such as `ARRAY<INT>`.
 pub fn parse_type(ddl: &str) -> Result<DataType> {
     let mut parser = Parser::new(ddl);
@@ -84,11 +95,13 @@ struct Parser<'a> {
     /// Never starts with white space.
     rest: &'a str,
     depth: usize,
+    /// Of the last `VARCHAR(n)` or `CHAR(n)`.
+    text_length: Option<u32>,
 }
 
 impl<'a> Parser<'a> {
     fn new(whole: &'a str) -> Self {
-        Self { whole, rest: whole.trim(), depth: 0 }
+        Self { whole, rest: whole.trim(), depth: 0, text_length: None }
     }
 
     fn fields(&mut self) -> Result<Fields> {
@@ -140,7 +153,10 @@ impl<'a> Parser<'a> {
             "DOUBLE" => DataType::Float64,
             "DECIMAL" | "DEC" | "NUMERIC" => self.decimal(start)?,
             "STRING" => DataType::Utf8,
-            "VARCHAR" | "CHAR" => self.sizes().map(|_| DataType::Utf8)?,
+            "VARCHAR" | "CHAR" => {
+                self.text_length = self.sizes()?.first().copied();
+                DataType::Utf8
+            }
             "BINARY" => DataType::Binary,
             "DATE" => DataType::Date32,
             "TIMESTAMP" | "TIMESTAMP_LTZ" => timestamp_type(),

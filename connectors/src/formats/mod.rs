@@ -25,6 +25,7 @@ mod tests;
 pub(crate) mod text;
 mod wire;
 
+pub(crate) use ddl::parse_sized_columns;
 pub use ddl::{parse_schema, parse_type, timestamp_type, type_name};
 pub use decode::{Pushed, ReadFormat, ValueDecoder};
 pub use encode::{Encoded, ValueEncoder, WriteFormat};

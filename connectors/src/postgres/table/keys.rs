@@ -6,8 +6,9 @@ use arrow::datatypes::Schema;
 use swiftwater_engine::{Error, Result, RowKind, SinkInput};
 
 use super::catalog::Table;
-use super::names::{check_new_column, find};
+use super::names::check_new_column;
 use super::types::Kind;
+use crate::database::find_name;
 use crate::formats::type_name;
 use crate::postgres::settings::Settings;
 use crate::suggest;
@@ -131,7 +132,7 @@ fn given_key(settings: &Settings, schema: &Schema) -> Result<Option<Vec<usize>>>
 
 fn stream_column(schema: &Schema, name: &str, option: &str) -> Result<usize> {
     let names = schema.fields().iter().map(|field| field.name().as_str());
-    find(name, names.clone()).ok_or_else(|| {
+    find_name(name, names.clone()).ok_or_else(|| {
         Error::invalid(format!("`{option}` names `{name}`, which is not a column of the stream"))
             .with_help(suggest(name, names))
             .for_option(option)

@@ -5,8 +5,9 @@ use swiftwater_engine::{Error, Result, RowKind, SinkInput};
 
 use super::catalog::{Column, Table};
 use super::keys::Keys;
-use super::names::{find, quote};
+use super::names::quote;
 use super::types::Wire;
+use crate::database::find_name;
 use crate::postgres::settings::Settings;
 use crate::suggest;
 
@@ -110,7 +111,7 @@ impl Mapping {
 
 fn target_of<'a>(field: &Field, table: &'a Table) -> Result<&'a Column> {
     let names = table.columns.iter().map(|column| column.name.as_str());
-    let index = find(field.name(), names.clone()).ok_or_else(|| {
+    let index = find_name(field.name(), names.clone()).ok_or_else(|| {
         Error::invalid(format!("it has no column `{}`", field.name())).with_help(suggest(field.name(), names))
     })?;
     Ok(&table.columns[index])

@@ -66,11 +66,3 @@ fn check_length(name: &str) -> Result<()> {
     }
     Ok(())
 }
-
-/// The name of that spelling, or else the only one that differs from it in letter case alone.
-pub fn find<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
-    names.clone().position(|name| name == wanted).or_else(|| {
-        let mut alike = names.enumerate().filter(|(_, name)| name.eq_ignore_ascii_case(wanted));
-        alike.next().filter(|_| alike.next().is_none()).map(|(index, _)| index)
-    })
-}
