@@ -51,25 +51,14 @@ macro_rules! database_format {
                 Self::default()
             }
 
-            /// Sets any option by its name in a pipeline file.
-            pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-                self.0.set(name, value);
-                self
-            }
-
             /// The table, as the database's SQL names it.
             pub fn table(self, name: impl ToString) -> Self {
                 self.option("dbtable", name)
             }
         }
 
+        $crate::with_options!($builder);
         $crate::database::batch_options!($builder);
-
-        impl From<$crate::Options> for $builder {
-            fn from(options: $crate::Options) -> Self {
-                Self(options)
-            }
-        }
 
         #[async_trait::async_trait]
         impl $crate::IntoTable for $builder {

@@ -96,7 +96,8 @@ mod tests {
 
     #[test]
     fn only_bare_parts_are_folded() {
-        let parts = |text| TableName::parse(text, str::to_lowercase).map(|name| name.parts().collect::<Vec<_>>().join("|"));
+        let parts =
+            |text| TableName::parse(text, str::to_lowercase).map(|name| name.parts().collect::<Vec<_>>().join("|"));
         assert_eq!(parts(r#" Shop."A ""b"".c" "#).unwrap(), r#"shop|A "b".c"#);
         assert_eq!(parts("my-project.`Da``ta`.[T]]1]").unwrap(), "my-project|Da`ta|T]1");
         for other in ["", "a.", "a..b", "\"a", "(SELECT 1) t", "a b", "a; DROP TABLE b", "f(1)"] {

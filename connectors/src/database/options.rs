@@ -102,7 +102,9 @@ fn read_partition_count(reader: &mut OptionReader) -> Option<usize> {
 /// A timeout as JDBC has it, in seconds with 0 for none, or as a duration such as `500 ms`.
 pub fn read_seconds(reader: &mut OptionReader, name: &'static str) -> Option<Option<Duration>> {
     let parse = |text: &str| -> Result<_> {
-        text.trim().parse::<u32>().map_or_else(|_| parse_duration(text), |seconds| Ok(Duration::from_secs(seconds.into())))
+        text.trim()
+            .parse::<u32>()
+            .map_or_else(|_| parse_duration(text), |seconds| Ok(Duration::from_secs(seconds.into())))
     };
     reader.parsed(name, parse).map(|timeout| Some(timeout).filter(|timeout| !timeout.is_zero()))
 }

@@ -55,7 +55,8 @@ impl DatabaseTable {
         let Origin { driver, options, .. } = &*self.origin;
         let columns = || scan.columns.iter().map(|&index| &self.columns[index]);
         let mut list: Vec<_> = columns().map(|column| column.expression.as_str()).collect();
-        let mut fields: Vec<_> = columns().map(|column| Field::new(&column.name, column.data_type.clone(), true)).collect();
+        let mut fields: Vec<_> =
+            columns().map(|column| Field::new(&column.name, column.data_type.clone(), true)).collect();
         if list.is_empty() {
             // Only the number of rows is wanted, but SQL needs a column.
             list.push("1");
@@ -158,7 +159,12 @@ impl Origin {
         Ok(id.map(|id| Arc::new(Snapshot { id, _holder: Mutex::new(holder) })))
     }
 
-    async fn read(self: Arc<Self>, select: String, stored: SchemaRef, snapshot: Option<Arc<Snapshot>>) -> Result<RowStream> {
+    async fn read(
+        self: Arc<Self>,
+        select: String,
+        stored: SchemaRef,
+        snapshot: Option<Arc<Snapshot>>,
+    ) -> Result<RowStream> {
         tracing::debug!("{}: {select}", self.description);
         let mut connection = self.connect().await?;
         if let Some(snapshot) = &snapshot {

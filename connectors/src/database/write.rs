@@ -91,7 +91,10 @@ impl Target {
             check_distinct(names(schema))?;
             let create = dialect.create(&name, &self.definitions(schema)?, &options.create_options);
             let publish = if exists { dialect.swap(&name, table) } else { vec![dialect.rename(&name, table)] };
-            return Ok(Some(Plan { schema: schema.clone(), stage: Some(Stage { name, create, publish, remains: false }) }));
+            return Ok(Some(Plan {
+                schema: schema.clone(),
+                stage: Some(Stage { name, create, publish, remains: false }),
+            }));
         }
         let schema = self.match_columns(connection, schema).await?;
         if mode == SaveMode::Append {
@@ -127,7 +130,8 @@ impl Target {
         }
         let mut definitions = Vec::new();
         for (field, length) in columns {
-            let usual = dialect.column_type(&field).map_err(|error| error.context(format!("column `{}`", field.name())))?;
+            let usual =
+                dialect.column_type(&field).map_err(|error| error.context(format!("column `{}`", field.name())))?;
             let column_type = length.map_or(usual, |length| dialect.sized_text_type(length));
             definitions.push(format!("{} {column_type}", dialect.quote(field.name())));
         }

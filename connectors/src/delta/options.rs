@@ -7,10 +7,10 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use swiftwater_engine::time::format_duration;
-use swiftwater_engine::{self as engine, Result, Sink, Source};
+use swiftwater_engine::{self as engine, Destination, Result, Sink, Source};
 
 use super::{lookup, sink, source};
-use crate::{IntoSink, IntoSource, IntoTable, Options};
+use crate::{IntoDestination, IntoSink, IntoSource, IntoTable, Options};
 
 /// A Delta table in a folder, or at a URL such as `s3://bucket/table`.
 #[derive(Clone, Debug)]
@@ -116,6 +116,12 @@ impl IntoTable for Delta {
 impl IntoSource for Delta {
     fn into_source(self) -> Result<Arc<dyn Source>> {
         source::open(self.options.reader(), self.schema)
+    }
+}
+
+impl IntoDestination for Delta {
+    fn into_destination(self) -> Result<Arc<dyn Destination>> {
+        sink::destination(self.options.reader())
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_trait::async_trait;
-use swiftwater_engine::{Error, Result, Sink, Source, Table};
+use swiftwater_engine::{Destination, Error, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
 use super::{file_options, source};
 use crate::formats::{JsonDecoder, JsonSample, Malformed, Spelling, read_text};
-use crate::{IntoSink, IntoSource, IntoTable};
+use crate::{IntoDestination, IntoSink, IntoSource, IntoTable, OptionReader};
 
 file_options! {
     /// Files of JSON lines.
@@ -41,12 +41,22 @@ impl IntoSource for Json {
     }
 }
 
+impl IntoDestination for Json {
+    fn into_destination(self) -> Result<Arc<dyn Destination>> {
+        let mut options = self.0.reader();
+        sink::destination(read_encoding(&mut options), options)
+    }
+}
+
 impl IntoSink for Json {
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         let mut options = self.0.reader();
-        let ignore_null_fields = options.flag("ignoreNullFields").unwrap_or(true);
-        sink::open(Encoding::Json { ignore_null_fields }, options)
+        sink::open(read_encoding(&mut options), options)
     }
+}
+
+fn read_encoding(options: &mut OptionReader) -> Encoding {
+    Encoding::Json { ignore_null_fields: options.flag("ignoreNullFields").unwrap_or(true) }
 }
 
 struct JsonLines(Arc<Spelling>);

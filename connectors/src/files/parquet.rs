@@ -8,14 +8,14 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use swiftwater_engine::{Result, Sink, Source, Table};
+use swiftwater_engine::{Destination, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
 use super::{file_options, source};
 use crate::formats::text::unreadable;
 use crate::formats::type_name;
-use crate::{IntoSink, IntoSource, IntoTable};
+use crate::{IntoDestination, IntoSink, IntoSource, IntoTable};
 
 file_options! {
     /// Parquet files.
@@ -34,6 +34,12 @@ impl IntoTable for Parquet {
 impl IntoSource for Parquet {
     fn into_source(self) -> Result<Arc<dyn Source>> {
         source::open(ParquetFormat, self.0.reader())
+    }
+}
+
+impl IntoDestination for Parquet {
+    fn into_destination(self) -> Result<Arc<dyn Destination>> {
+        sink::destination(Encoding::Parquet, self.0.reader())
     }
 }
 

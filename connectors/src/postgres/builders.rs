@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use swiftwater_engine::time::format_duration;
-use swiftwater_engine::{Delivery, Result, Sink};
+use swiftwater_engine::{Delivery, Destination, Result, Sink, Table};
 
+use super::batch::PostgresDriver;
 use super::settings::{Settings, environment};
 use super::sink::PostgresSink;
-use crate::{IntoSink, Options};
+use crate::database::{self, batch_options};
+use crate::{IntoDestination, IntoSink, IntoTable, Options};
 
 /// A table in any PostgreSQL. Built from [`Options`], it takes Lakebase's `endpoint` and `table` too.
 ///
@@ -72,7 +75,7 @@ impl Lakebase {
 macro_rules! sink_options {
     ($($builder:ident),*) => {$(
         impl $builder {
-            /// `schema.table`, or `table` in the schema `public`. It is created if missing.
+            /// `schema.table`, or `table` in the schema `public`. A sink or a write creates it if it is missing.
             pub fn table(self, name: impl ToString) -> Self {
                 self.option("dbtable", name)
             }
@@ -133,6 +136,21 @@ macro_rules! sink_options {
         }
 
         crate::with_options!($builder);
+
+        batch_options!($builder);
+
+        #[async_trait]
+        impl IntoTable for $builder {
+            async fn into_table(self) -> Result<Arc<dyn Table>> {
+                database::open_table(&self.0, |reader| PostgresDriver::read(&self.0, reader)).await
+            }
+        }
+
+        impl IntoDestination for $builder {
+            fn into_destination(self) -> Result<Arc<dyn Destination>> {
+                database::destination(&self.0, |reader| PostgresDriver::read(&self.0, reader))
+            }
+        }
 
         impl IntoSink for $builder {
             fn into_sink(self) -> Result<Arc<dyn Sink>> {

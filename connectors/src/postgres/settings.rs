@@ -93,7 +93,18 @@ fn read_target(
     (Database::read(reader, target, pooled, environment).map(|database| Location::Lakebase(Box::new(database))), table)
 }
 
-pub fn read_endpoint(reader: &mut OptionReader) -> Option<Target> {
+/// A server's address or a Lakebase endpoint, with no table.
+pub fn read_location(options: &Options, reader: &mut OptionReader) -> Option<Location> {
+    let has = |name| options.get(name).is_some();
+    if has("url") || has("host") || !has("endpoint") {
+        reader.refuse("endpoint", "names a Lakebase database, so it cannot go with `url` or `host`");
+        return Address::read(reader, &environment).map(Location::Fixed);
+    }
+    let target = read_endpoint(reader);
+    Database::read(reader, target, false, &environment).map(|database| Location::Lakebase(Box::new(database)))
+}
+
+fn read_endpoint(reader: &mut OptionReader) -> Option<Target> {
     let database = reader.text("database").unwrap_or_else(|| "databricks_postgres".to_owned());
     reader.parsed("endpoint", |text| Target::endpoint(text, database))
 }

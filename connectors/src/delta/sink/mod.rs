@@ -1,5 +1,6 @@
 //! A Delta table as a sink. An epoch is one commit, which appends its rows or merges them by key.
 
+mod batch;
 mod claim;
 mod writer;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
+pub(super) use batch::destination;
 use claim::Claim;
 use swiftwater_engine::{
     AcceptMarker, Delivery, Error, FlowContext, Marker, Result, RowKind, Sink, SinkInput, SinkPlan, SinkTerms, Writer,

@@ -11,7 +11,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use sheet::{Layout, Record, Sheet};
-use swiftwater_engine::{Error, Result, Sink, Source, Table};
+use swiftwater_engine::{Destination, Error, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
@@ -20,7 +20,7 @@ use crate::formats::columns::Column;
 use crate::formats::csv::{character, check_flat};
 use crate::formats::scalars::excerpt;
 use crate::formats::{Malformed, Spelling};
-use crate::{IntoSink, IntoSource, IntoTable};
+use crate::{IntoDestination, IntoSink, IntoSource, IntoTable, OptionReader};
 
 const EMPTY: &str = "it is empty, but the schema says NOT NULL";
 
@@ -63,13 +63,24 @@ impl IntoSource for Csv {
     }
 }
 
+impl IntoDestination for Csv {
+    fn into_destination(self) -> Result<Arc<dyn Destination>> {
+        let mut options = self.0.reader();
+        sink::destination(read_encoding(&mut options), options)
+    }
+}
+
 impl IntoSink for Csv {
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         let mut options = self.0.reader();
-        let header = options.flag("header").unwrap_or(true);
-        let separator = options.parsed("sep", character).or(options.parsed("delimiter", character)).unwrap_or(b',');
-        sink::open(Encoding::Csv { header, separator }, options)
+        sink::open(read_encoding(&mut options), options)
     }
+}
+
+fn read_encoding(options: &mut OptionReader) -> Encoding {
+    let header = options.flag("header").unwrap_or(true);
+    let separator = options.parsed("sep", character).or(options.parsed("delimiter", character)).unwrap_or(b',');
+    Encoding::Csv { header, separator }
 }
 
 struct CsvFormat {

@@ -77,6 +77,18 @@ impl Encoder {
         }
     }
 
+    /// Takes the bytes that are ready. `finish` gives the rest.
+    pub fn drain(&mut self) -> Vec<u8> {
+        std::mem::take(match self {
+            Self::Json(_, bytes) => bytes,
+            Self::Csv(settings, bytes) => {
+                *settings = settings.clone().with_header(settings.header() && bytes.is_empty());
+                bytes
+            }
+            Self::Parquet(writer) => writer.inner_mut(),
+        })
+    }
+
     pub fn finish(self) -> Result<Vec<u8>> {
         match self {
             Self::Json(_, bytes) | Self::Csv(_, bytes) => Ok(bytes),

@@ -1,5 +1,6 @@
 //! Writes each epoch's rows to new files in a folder. A file appears whole, and only once its epoch has committed.
 
+mod batch;
 mod encoding;
 pub(crate) mod journal;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
+pub(super) use batch::destination;
 use encoding::Encoder;
 pub(super) use encoding::Encoding;
 use journal::Journal;

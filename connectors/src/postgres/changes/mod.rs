@@ -23,6 +23,7 @@ pub mod stream;
 mod values;
 mod wire;
 
+pub(super) use columns::ColumnBuilder;
 pub use flow::PostgresChanges;
 pub use lsn::Lsn;
 pub use origin::{Control, Origin};

@@ -10,9 +10,8 @@ use tokio_postgres::Config;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::Lsn;
-use crate::postgres::databricks::Database;
-use crate::postgres::server::{Address, Location, Server, Session, Tls};
-use crate::postgres::settings::{environment, read_endpoint, read_timeout};
+use crate::postgres::server::{Server, Session, Tls};
+use crate::postgres::settings::{environment, read_location, read_timeout};
 use crate::{OptionReader, Options};
 
 /// Whoever reads changes starts again from what is stored, so a call need not outlast an outage.
@@ -28,18 +27,10 @@ pub struct Origin {
 
 impl Origin {
     pub fn read(options: &Options, reader: &mut OptionReader) -> Option<Self> {
-        let has = |name| options.get(name).is_some();
         let role = reader.text("replicationUser");
         let password = reader.text("replicationPassword").or_else(|| environment("SWIFTWATER_REPLICATION_PASSWORD"));
         let timeout = read_timeout(reader);
-        let location = if has("url") || has("host") || !has("endpoint") {
-            reader.refuse("endpoint", "names a Lakebase database, so it cannot go with `url` or `host`");
-            Address::read(reader, &environment).map(Location::Fixed)
-        } else {
-            let target = read_endpoint(reader);
-            Database::read(reader, target, false, &environment).map(|database| Location::Lakebase(Box::new(database)))
-        };
-        let server = Arc::new(Server::new(location?, timeout, false));
+        let server = Arc::new(Server::new(read_location(options, reader)?, timeout, false));
         Some(Self { server, reader: role, password: password.map(SecretString::from) })
     }
 

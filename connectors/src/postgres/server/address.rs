@@ -103,10 +103,11 @@ fn check_showable(option: &str, value: &str, signs: &[&str]) -> Result<()> {
 
 fn parse_url(url: &str) -> Result<Parameters> {
     let url = url.strip_prefix("jdbc:").unwrap_or(url);
-    let parameters = match url.strip_prefix("postgresql://").or_else(|| url.strip_prefix("postgres://")) {
-        Some(rest) => parse_after_scheme(rest),
-        None => parse_pairs(url),
-    };
+    let parameters =
+        match ["postgresql://", "postgres://", "redshift://"].iter().find_map(|scheme| url.strip_prefix(scheme)) {
+            Some(rest) => parse_after_scheme(rest),
+            None => parse_pairs(url),
+        };
     let is_name =
         |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
     let mut parameters = parameters.filter(|parameters| parameters.keys().all(is_name)).ok_or_else(|| {

@@ -167,11 +167,14 @@ impl Connection {
     }
 }
 
-async fn within<T>(deadline: Duration, call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Attempt<T> {
+pub(super) async fn within<T>(
+    deadline: Duration,
+    call: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Attempt<T> {
     Ok(timeout(deadline, call).await.map_err(|_| Failure::timed_out(deadline))??)
 }
 
-async fn log_in(config: &Config, tls: &Tls) -> Result<(Client, oneshot::Sender<()>), tokio_postgres::Error> {
+pub(super) async fn log_in(config: &Config, tls: &Tls) -> Result<(Client, oneshot::Sender<()>), tokio_postgres::Error> {
     let connect = |mode| async move { config.clone().ssl_mode(mode).connect(tls.connector.clone()).await };
     let turned_away = |error: &tokio_postgres::Error| {
         error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION) || is_tls_refusal(error)

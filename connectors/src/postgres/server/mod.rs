@@ -14,9 +14,10 @@ pub use address::{Address, base_config};
 pub use connection::Connection;
 pub use failure::{Attempt, Failure, Remedy};
 pub use session::Session;
-pub use statement::{Outcome, Statement, StatementCall};
+pub use statement::{Encoded, Outcome, Statement, StatementCall};
 pub use tls::{Tls, TlsOptions};
-use tokio_postgres::Config;
+use tokio::sync::oneshot;
+use tokio_postgres::{Client, Config};
 
 use super::databricks::Database;
 
@@ -65,7 +66,16 @@ impl Server {
     async fn connect(&self) -> Attempt<Connection> {
         let pooled = self.pooled.load(Ordering::Relaxed);
         let (config, tls) = self.login().await?;
-        let opened = Connection::open(&config, tls, self.timeout, pooled).await;
+        self.note_login(Connection::open(&config, tls, self.timeout, pooled).await).await
+    }
+
+    /// A connection with no settings and no deadlines, which lasts until the sender is dropped.
+    pub async fn connect_bare(&self) -> Attempt<(Client, oneshot::Sender<()>)> {
+        let (config, tls) = self.login().await?;
+        self.note_login(connection::within(self.timeout, connection::log_in(&config, tls)).await).await
+    }
+
+    async fn note_login<T>(&self, opened: Attempt<T>) -> Attempt<T> {
         if let Location::Lakebase(database) = &self.location
             && opened.as_ref().is_err_and(|failure| failure.remedy == Remedy::NewCredential)
         {

@@ -24,7 +24,7 @@ pub enum Outcome {
     Refused(String),
 }
 
-pub(super) struct Encoded<'a>(pub &'a [u8]);
+pub struct Encoded<'a>(pub &'a [u8]);
 
 /// The client library logs parameters, and rows do not belong in a log.
 impl std::fmt::Debug for Encoded<'_> {

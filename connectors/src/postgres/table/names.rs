@@ -60,7 +60,7 @@ pub fn check_new_column(name: &str) -> Result<()> {
     checked.map_err(|error| error.with_help("rename it in the query with `AS`"))
 }
 
-fn check_length(name: &str) -> Result<()> {
+pub fn check_length(name: &str) -> Result<()> {
     if name.len() > LONGEST_NAME {
         return Err(Error::invalid(format!("the name `{name}` is longer than Postgres' {LONGEST_NAME} bytes")));
     }

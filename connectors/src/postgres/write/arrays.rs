@@ -15,13 +15,16 @@ use crate::formats::json_values;
 use crate::postgres::table::{Kind, Wire};
 
 /// Postgres counts from the year 2000.
-const EPOCH_DAYS: i32 = 10_957;
-const MICROS_A_DAY: i64 = 86_400_000_000;
+pub const EPOCH_DAYS: i32 = 10_957;
+pub const MICROS_A_DAY: i64 = 86_400_000_000;
+
+/// What comes before the values, each of which is a length and that many bytes.
+pub const HEADER_BYTES: usize = 20;
 
 /// Fails for a value that cannot be sent at all.
 pub fn encode(column: &dyn Array, wire: Wire) -> Result<Vec<u8>> {
     let to = |data_type| cast(column, &data_type);
-    let mut out = Vec::with_capacity(20 + 12 * column.len());
+    let mut out = Vec::with_capacity(HEADER_BYTES + 12 * column.len());
     // One dimension; a flag for nulls, which the server ignores; the element type; the length; the first index.
     for word in [1, 0, wire.types().0.oid(), column.len() as u32, 1] {
         out.extend_from_slice(&word.to_be_bytes());
@@ -55,12 +58,12 @@ pub fn encode(column: &dyn Array, wire: Wire) -> Result<Vec<u8>> {
 const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 
 /// Fails where Arrow would by default give a null, or the text of an error.
-fn cast(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub fn cast(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let options = CastOptions { safe: false, format_options: FormatOptions::new().with_display_error(false) };
     Ok(cast_with_options(column, to, &options)?)
 }
 
-fn put<T, B: AsRef<[u8]>>(out: &mut Vec<u8>, values: impl IntoIterator<Item = Option<T>>, bytes: impl Fn(T) -> B) {
+pub fn put<T, B: AsRef<[u8]>>(out: &mut Vec<u8>, values: impl IntoIterator<Item = Option<T>>, bytes: impl Fn(T) -> B) {
     for value in values {
         let Some(value) = value.map(&bytes) else {
             out.extend_from_slice(&(-1_i32).to_be_bytes());

@@ -3,7 +3,7 @@
 //! The `backlog` cuts whatever has queued into writes. The `encoder` keeps each key's last row, sorts by key and makes
 //! one array of each column. The `writer` hands the result to a [`Store`], of which there is one for each delivery.
 
-mod arrays;
+pub mod arrays;
 mod at_least_once;
 mod backlog;
 mod commit_row;

@@ -1,0 +1,199 @@
+//! Arrow columns from the messages of a binary `COPY`, each of which is one row.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListArray, NullBufferBuilder};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use bytes::Bytes;
+use swiftwater_engine::{Error, Result};
+
+use super::RowDecoder;
+use super::load::COPY_HEADER;
+use crate::formats::type_name;
+use crate::postgres::changes::ColumnBuilder;
+use crate::postgres::write::arrays::{EPOCH_DAYS, MICROS_A_DAY};
+
+pub struct CopyDecoder {
+    schema: SchemaRef,
+    columns: Vec<Values>,
+    has_started: bool,
+}
+
+enum Values {
+    Plain(ColumnBuilder),
+    List { item: FieldRef, items: ColumnBuilder, lengths: Vec<usize>, nulls: NullBufferBuilder },
+}
+
+impl CopyDecoder {
+    pub fn new(schema: SchemaRef) -> Result<Self> {
+        let values = |field: &FieldRef| match field.data_type() {
+            DataType::List(item) => ColumnBuilder::new(item.data_type()).map(|items| Values::List {
+                item: item.clone(),
+                items,
+                lengths: Vec::new(),
+                nulls: NullBufferBuilder::new(0),
+            }),
+            other => ColumnBuilder::new(other).map(Values::Plain),
+        };
+        Ok(Self { columns: schema.fields().iter().map(values).collect::<Result<_>>()?, schema, has_started: false })
+    }
+
+    #[cold]
+    fn misfit(&self, column: usize) -> Error {
+        let field = self.schema.field(column);
+        let (name, read_as) = (field.name(), type_name(field.data_type()));
+        let such_as = match field.data_type() {
+            DataType::Decimal128(..) => "NaN, or one with more digits",
+            DataType::List(_) => "an array of arrays",
+            _ => "infinity",
+        };
+        Error::external(format!("column `{name}` has a value that {read_as} cannot hold, such as {such_as}"))
+            .with_help("name another type for it in `customSchema`; STRING holds any value")
+    }
+}
+
+impl RowDecoder<Bytes> for CopyDecoder {
+    #[inline]
+    fn push(&mut self, message: Bytes) -> Result<Option<usize>> {
+        let garbled = || Error::external("the server sent a row that is not in COPY's binary format");
+        let mut rest = &message[..];
+        if !self.has_started {
+            (rest, self.has_started) = (rest.strip_prefix(COPY_HEADER).ok_or_else(garbled)?, true);
+        }
+        match take(&mut rest).map(i16::from_be_bytes) {
+            Some(-1) => return Ok(None),
+            Some(count) if count as usize == self.columns.len() => {}
+            _ => return Err(garbled()),
+        }
+        for index in 0..self.columns.len() {
+            if self.columns[index].push(cell(&mut rest).ok_or_else(garbled)?).is_none() {
+                return Err(self.misfit(index));
+            }
+        }
+        Ok(Some(message.len()))
+    }
+
+    fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        self.columns.iter_mut().map(Values::finish).collect()
+    }
+}
+
+impl Values {
+    #[inline]
+    fn push(&mut self, value: Option<&[u8]>) -> Option<()> {
+        match self {
+            Self::Plain(builder) => push_plain(builder, value),
+            Self::List { items, lengths, nulls, .. } => {
+                nulls.append(value.is_some());
+                lengths.push(value.map_or(Some(0), |array| push_items(items, array))?);
+                Some(())
+            }
+        }
+    }
+
+    fn finish(&mut self) -> Result<ArrayRef> {
+        match self {
+            Self::Plain(builder) => builder.finish(),
+            Self::List { item, items, lengths, nulls } => {
+                let offsets = OffsetBuffer::from_lengths(lengths.drain(..));
+                Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items.finish()?, nulls.finish())?))
+            }
+        }
+    }
+}
+
+#[inline]
+fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
+    let (first, after) = rest.split_first_chunk()?;
+    *rest = after;
+    Some(*first)
+}
+
+/// A length and that many bytes, or a length of -1 for NULL.
+#[inline]
+fn cell<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match usize::try_from(i32::from_be_bytes(take(rest)?)) {
+        Ok(length) => rest.split_off(..length).map(Some),
+        Err(_) => Some(None),
+    }
+}
+
+/// Gives their number. The header is the dimensions, a flag and the type, and then a length and a first index for each.
+fn push_items(items: &mut ColumnBuilder, mut array: &[u8]) -> Option<usize> {
+    let dimensions = i32::from_be_bytes(take(&mut array)?);
+    take::<8>(&mut array)?;
+    if dimensions != 1 {
+        return (dimensions == 0).then_some(0);
+    }
+    let length = u32::from_be_bytes(take(&mut array)?) as usize;
+    take::<4>(&mut array)?;
+    (0..length).try_for_each(|_| push_plain(items, cell(&mut array)?)).map(|()| length)
+}
+
+/// `None` if the column's type cannot hold the value exactly.
+#[inline]
+fn push_plain(builder: &mut ColumnBuilder, value: Option<&[u8]>) -> Option<()> {
+    let Some(bytes) = value else {
+        builder.push(None);
+        return Some(());
+    };
+    macro_rules! number {
+        ($type:ty) => {
+            <$type>::from_be_bytes(bytes.try_into().ok()?)
+        };
+    }
+    match builder {
+        ColumnBuilder::Boolean(values) => values.append_value(bytes != [0]),
+        ColumnBuilder::Int16(values) => values.append_value(number!(i16)),
+        ColumnBuilder::Int32(values) => values.append_value(number!(i32)),
+        ColumnBuilder::Int64(values) => values.append_value(number!(i64)),
+        // Postgres has one NaN, above every number. Arrow would put one that has its sign set below them.
+        ColumnBuilder::Float32(values) => {
+            values.append_value(Some(number!(f32)).filter(|n| !n.is_nan()).unwrap_or(f32::NAN))
+        }
+        ColumnBuilder::Float64(values) => {
+            values.append_value(Some(number!(f64)).filter(|n| !n.is_nan()).unwrap_or(f64::NAN))
+        }
+        ColumnBuilder::Decimal(values, precision, scale) => values.append_value(decimal(bytes, *precision, *scale)?),
+        // The extremes mean infinity, and the upper one overflows here.
+        ColumnBuilder::Date(values) => {
+            values.append_value(Some(number!(i32)).filter(|&days| days != i32::MIN)?.checked_add(EPOCH_DAYS)?);
+        }
+        ColumnBuilder::Timestamp(values) => {
+            let micros = Some(number!(i64)).filter(|&micros| micros != i64::MIN)?;
+            values.append_value(micros.checked_add(i64::from(EPOCH_DAYS) * MICROS_A_DAY)?);
+        }
+        ColumnBuilder::Binary(values, _) | ColumnBuilder::Text(values) => values.append_value(bytes),
+    }
+    Some(())
+}
+
+const POWERS_OF_TEN: [u128; 39] = {
+    let (mut powers, mut exponent) = ([1; 39], 1);
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// A `numeric` is a count, the weight of its first digit, a sign, a scale, and digits in base 10,000.
+#[inline]
+fn decimal(mut bytes: &[u8], precision: u8, scale: i8) -> Option<i128> {
+    let [_, _, w1, w2, sign @ (0 | 0x40), 0, _, _] = take(&mut bytes)? else { return None };
+    let (mut exponent, mut sum) = (4 * i32::from(i16::from_be_bytes([w1, w2])) + i32::from(scale), 0_u128);
+    for &digit in bytes.as_chunks().0 {
+        let digit = u128::from(u16::from_be_bytes(digit));
+        if digit != 0 {
+            let power = *POWERS_OF_TEN.get(exponent.unsigned_abs() as usize)?;
+            let part = match exponent {
+                0.. => digit.checked_mul(power)?,
+                _ => digit.is_multiple_of(power).then(|| digit / power)?,
+            };
+            sum = sum.checked_add(part)?;
+        }
+        exponent -= 4;
+    }
+    (sum < POWERS_OF_TEN[usize::from(precision)]).then(|| if sign == 0 { sum as i128 } else { -(sum as i128) })
+}
