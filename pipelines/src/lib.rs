@@ -55,7 +55,8 @@ pub use swiftwater_connectors as connectors;
 /// The traits to implement for a source or sink of your own.
 pub use swiftwater_engine as engine;
 pub use swiftwater_engine::{
-    Delivery, Error, ErrorKind, FlowHandle, FlowStatus, OnBadRow, Result, Trigger, dead_letter_schema, progress,
+    Delivery, Error, ErrorKind, FlowHandle, FlowStatus, OnBadRow, Result, SaveMode, Trigger, Written,
+    dead_letter_schema, progress,
 };
 pub use swiftwater_operators::async_map::AsyncMap;
 pub use swiftwater_operators::handler::{
@@ -83,12 +84,12 @@ pub mod prelude {
     pub use crate::connectors::local::{
         Console, Foreach, ForeachBatch, MemorySink, MemorySource, MemoryTable, MicroBatch, Rate,
     };
-    pub use crate::connectors::postgres::{Lakebase, Postgres, PostgresChanges};
+    pub use crate::connectors::postgres::{Lakebase, Postgres, PostgresChanges, Redshift};
     pub use crate::progress::{FlowEvent, Listener, Progress};
     pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{
         AsyncMap, Context, Delivery, Flow, FlowHandle, Handler, InitialState, ListState, MapState, OnBadRow, Outcome,
-        Pipeline, RunOptions, Running, StaticTable, Stream, Timer, Timestamp, Trigger, ValueState, Watermark,
+        Pipeline, RunOptions, Running, SaveMode, StaticTable, Stream, Timer, Timestamp, Trigger, ValueState, Watermark,
         broadcast, col, from_json, to_json,
     };
 }

@@ -9,6 +9,7 @@ mod progress;
 mod report;
 mod rows;
 mod run;
+mod sql;
 mod state;
 mod status;
 mod terminal;
@@ -24,6 +25,7 @@ use init::InitFlags;
 use preview::PreviewFlags;
 use report::ReportFlags;
 use run::RunFlags;
+use sql::SqlFlags;
 use state::StateFlags;
 use status::StatusFlags;
 use swiftwater_engine::{Error, Result};
@@ -95,6 +97,13 @@ enum Command {
         #[command(flatten)]
         flags: StateFlags,
     },
+    /// Run one batch query over a pipeline file's tables, and print its rows. Changes nothing
+    Sql {
+        /// The pipeline file
+        file: PathBuf,
+        #[command(flatten)]
+        flags: SqlFlags,
+    },
     /// Keep the history of a Postgres schema's tables in Delta
     #[command(subcommand)]
     Feed(FeedCommand),
@@ -147,6 +156,7 @@ impl Command {
             }
             Self::Status(flags) => flags.show().await,
             Self::Report(flags) => flags.write(),
+            Self::Sql { file, flags } => flags.show(&PipelineFile::load_tables(&file, registry).await?).await,
             Self::State { file, flags } => {
                 let (file, pipeline) = PipelineFile::load(&file, registry).await?;
                 flags.show(flags.read(&pipeline).await.map_err(|error| file.explain_failure(error))?).await
@@ -181,6 +191,8 @@ enum OwnCommand {
     Report(ReportFlags),
     /// List what the checkpoints hold, or query it with SQL. Changes nothing
     State(StateFlags),
+    /// Run one batch query over the pipeline's tables, and print its rows. Changes nothing
+    Sql(SqlFlags),
 }
 
 impl Pipeline {
@@ -204,6 +216,7 @@ impl Pipeline {
             OwnCommand::Status(flags) => flags.show().await,
             OwnCommand::Report(flags) => flags.write(),
             OwnCommand::State(flags) => flags.show(flags.read(&self).await?).await,
+            OwnCommand::Sql(flags) => flags.show(&self).await,
             OwnCommand::Run(flags) => {
                 let options = flags.apply_to(&mut self)?;
                 self.run_with(options).await

@@ -12,11 +12,18 @@ use crate::monitor::parse_address;
 use crate::registry::{Connector, Registry, Role};
 use crate::{Pipeline, Stream};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Run,
+    Query,
+}
+
 /// The pipeline has those flows that no mistake touches.
 pub(super) async fn assemble(
     document: &Document,
     default_name: &str,
     registry: Registry,
+    purpose: Purpose,
     mistakes: &mut Mistakes,
 ) -> Pipeline {
     let mut options = document.top.options().reader();
@@ -28,7 +35,8 @@ pub(super) async fn assemble(
     if let Some(address) = options.parsed("listen", parse_address) {
         pipeline.listen(address);
     }
-    if document.flows.is_empty() && document.streaming_tables.is_empty() && document.materialized_views.is_empty() {
+    let work = [&document.flows, &document.streaming_tables, &document.materialized_views, &document.jobs];
+    if purpose == Purpose::Run && work.iter().all(|group| group.is_empty()) {
         options
             .fail(Error::invalid("there are no flows").with_help("add `[flows.NAME]` with a `target` and its `sql`"));
     }
@@ -44,6 +52,7 @@ pub(super) async fn assemble(
     }
     assembly.add_definitions();
     document.flows.iter().for_each(|flow| assembly.add_flow(flow));
+    document.jobs.iter().for_each(|job| assembly.add_job(job));
     assembly.pipeline
 }
 
@@ -81,6 +90,7 @@ impl<'a> Assembly<'a> {
             Role::Source => pipeline.create_view(name, pipeline.read_stream(connector)?),
             Role::Table => pipeline.create_view(name, pipeline.read(connector).await?),
             Role::Sink => pipeline.create_sink(name, connector),
+            Role::Job => unreachable!("a job has a query too, and is added by `add_job`"),
         }
     }
 

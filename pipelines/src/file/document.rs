@@ -13,7 +13,8 @@ use super::sql_place::find_word;
 use super::values::{Reference, anchor_path, expand};
 use crate::registry::Guard;
 
-const GROUPS: [&str; 7] = ["sources", "tables", "sinks", "flows", "views", "streamingTables", "materializedViews"];
+const GROUPS: [&str; 8] =
+    ["sources", "tables", "sinks", "flows", "jobs", "views", "streamingTables", "materializedViews"];
 
 /// With more than this, the file is not TOML at all. Only the first on a line is counted.
 const MAX_SYNTAX_ERRORS: usize = 10;
@@ -25,6 +26,7 @@ pub(super) struct Document {
     pub tables: Vec<Section>,
     pub sinks: Vec<Section>,
     pub flows: Vec<Section>,
+    pub jobs: Vec<Section>,
     pub views: Vec<Section>,
     pub streaming_tables: Vec<Section>,
     pub materialized_views: Vec<Section>,
@@ -122,6 +124,7 @@ impl Flattener<'_> {
                 ("tables", _) => &mut document.tables,
                 ("sinks", _) => &mut document.sinks,
                 ("flows", _) => &mut document.flows,
+                ("jobs", _) => &mut document.jobs,
                 ("views", _) => &mut document.views,
                 ("streamingTables", _) => &mut document.streaming_tables,
                 ("materializedViews", _) => &mut document.materialized_views,

@@ -7,6 +7,7 @@ mod assembly;
 mod definitions;
 mod document;
 mod flow;
+mod jobs;
 mod mistakes;
 mod sql_place;
 mod values;
@@ -14,6 +15,7 @@ mod watermark;
 
 use std::path::Path;
 
+use assembly::Purpose;
 use document::{Document, Section};
 use mistakes::Mistakes;
 use swiftwater_connectors::formats::read_text;
@@ -42,6 +44,15 @@ pub(crate) struct PipelineFile {
 impl PipelineFile {
     /// Fails with every mistake that can be found. A file with none connects to nothing but its tables.
     pub(crate) async fn load(path: &Path, registry: Registry) -> Result<(Self, Pipeline)> {
+        Self::load_for(path, registry, Purpose::Run).await
+    }
+
+    /// The same for a query, which needs no flow or job in the file.
+    pub(crate) async fn load_tables(path: &Path, registry: Registry) -> Result<Pipeline> {
+        Self::load_for(path, registry, Purpose::Query).await.map(|(_, pipeline)| pipeline)
+    }
+
+    async fn load_for(path: &Path, registry: Registry, purpose: Purpose) -> Result<(Self, Pipeline)> {
         let text = read_small_file(path, "a pipeline file")?;
         let guard = &registry.connections()?.guard;
         let mut mistakes = Mistakes::new(path.display().to_string(), text.clone());
@@ -49,7 +60,7 @@ impl PipelineFile {
             return Err(mistakes.into_error());
         };
         let default_name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let pipeline = assembly::assemble(&document, &default_name, registry, &mut mistakes).await;
+        let pipeline = assembly::assemble(&document, &default_name, registry, purpose, &mut mistakes).await;
         let file = Self { document, mistakes };
         if file.mistakes.is_empty() {
             return Ok((file, pipeline));
@@ -82,6 +93,9 @@ impl Document {
     /// The section that an error from checking or starting is about, judged by the names in its message.
     fn culprit(&self, error: Error) -> (&Section, Error) {
         let named = |what: &str, section: &Section| error.message().contains(&format!("{what} `{}`", section.name));
+        if let Some(job) = self.jobs.iter().find(|job| named("job", job)) {
+            return (job, error);
+        }
         let mut flows = self.flows.iter().chain(&self.streaming_tables).chain(&self.materialized_views);
         let Some(flow) = flows.find(|flow| named("flow", flow)) else { return (&self.top, error) };
         let connectors = [("sink", &self.sinks), ("source", &self.sources), ("table", &self.tables)];

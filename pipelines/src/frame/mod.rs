@@ -2,6 +2,7 @@
 //!
 //! A [`Frame`] is a recipe, not data: each step adds to a logical plan, and checks its names and types at once.
 
+mod batch;
 mod distinct;
 mod expression;
 mod grouped;
@@ -14,12 +15,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::dataframe::DataFrame;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::utils::find_aggregate_exprs;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Partitioning, Union};
@@ -39,7 +38,7 @@ use crate::planner;
 /// Rows that keep arriving. A flow writes them to a sink.
 pub type Stream = Frame<Unbounded>;
 
-/// Rows that are all there. A stream can be joined with them, and they can be collected.
+/// Rows that are all there. A stream can be joined with them, and they can be collected or written.
 pub type StaticTable = Frame<Bounded>;
 
 #[derive(Clone, Debug)]
@@ -167,15 +166,6 @@ impl Stream {
         let keys = self.scope().list(keys)?.into_iter().map(|key| key.expr).collect();
         let scheme = Partitioning::Hash(keys, check_actor_count("repartition_by", actors)?);
         self.step(|relation| relation.then(|plan| plan.repartition(scheme)))
-    }
-}
-
-impl StaticTable {
-    /// Reads the table as it is now.
-    pub async fn collect(self) -> Result<Vec<RecordBatch>> {
-        let mut state = self.session.state().clone();
-        state.mark_start_execution();
-        DataFrame::new(state, self.output_plan()?).collect().await.map_err(explain)
     }
 }
 

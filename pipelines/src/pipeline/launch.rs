@@ -40,8 +40,14 @@ impl Pipeline {
     /// each flow's plan, its actors, its checkpoint and what a replay does to its target.
     pub async fn check(&self) -> Result<String> {
         self.flow_order()?;
-        let (plans, ()) = both(self.for_every_flow(|flow| self.describe(flow)).await, self.server.check())?;
-        Ok(plans.join("\n\n"))
+        let flows = both(self.for_every_flow(|flow| self.describe(flow)).await, self.server.check());
+        let (jobs, (flows, ())) = both(self.check_jobs().await, flows)?;
+        Ok([jobs, flows].concat().join("\n\n"))
+    }
+
+    /// So that a mistake anywhere moves no data.
+    pub(super) async fn check_before_jobs(&self, options: RunOptions) -> Result<()> {
+        both(self.check_jobs().await, self.dataflows(options).await).map(drop)
     }
 
     /// The same for one flow.
@@ -49,12 +55,17 @@ impl Pipeline {
         self.describe(self.flow_named(name)?).await
     }
 
-    /// Starts every flow, or none: if one cannot start, those before it are stopped.
+    /// Runs the jobs. Then starts every flow, or none: if one cannot start, those before it are stopped.
     pub async fn start(&self) -> Result<Running> {
         self.start_with(RunOptions::default()).await
     }
 
     pub async fn start_with(&self, options: RunOptions) -> Result<Running> {
+        self.run_jobs(options, std::future::pending()).await?;
+        self.start_flows(options).await
+    }
+
+    async fn start_flows(&self, options: RunOptions) -> Result<Running> {
         let launches = self.prepare(options).await?;
         for Launch { dataflow, .. } in launches.iter().filter(|launch| launch.dataflow.storage.is_none()) {
             warn(&format!("flow `{}`: {NO_CHECKPOINT}", dataflow.name));
@@ -96,14 +107,15 @@ impl Pipeline {
     pub async fn run_with(self, options: RunOptions) -> Result<()> {
         start_logging(LogFormat::Text);
         let signals = Signals::listen()?;
-        self.start_with(options).await?.until(signals).await
+        self.run_jobs(options, signals.first()).await?;
+        self.start_flows(options).await?.until(signals).await
     }
 
     async fn for_every_flow<'a, T, Work>(&'a self, work: impl Fn(&'a Flow) -> Work) -> Result<Vec<T>>
     where
         Work: Future<Output = Result<T>>,
     {
-        if self.flows.is_empty() {
+        if self.flows.is_empty() && self.jobs.is_empty() {
             return Err(Error::invalid(format!("pipeline `{}` has no flows", self.name)));
         }
         let outcomes = join_all(self.flows.iter().map(work)).await;

@@ -5,6 +5,7 @@ mod flow;
 mod folders;
 mod foreach_batch;
 mod inspect;
+mod jobs;
 mod launch;
 mod preview;
 mod rehearsal;
@@ -54,6 +55,7 @@ pub struct Pipeline {
     /// The tables that the next start builds again.
     to_refresh: Mutex<Vec<String>>,
     flows: Vec<Flow>,
+    jobs: Vec<jobs::Job>,
     listeners: Vec<Arc<dyn Listener>>,
     pub(crate) report_interval: Duration,
     pub(crate) server: ServerOptions,
@@ -75,6 +77,7 @@ impl Pipeline {
             tables: BTreeMap::new(),
             to_refresh: Mutex::default(),
             flows: Vec::new(),
+            jobs: Vec::new(),
             listeners: Vec::new(),
             report_interval: DEFAULT_REPORT_INTERVAL,
             server: ServerOptions::default(),
@@ -102,7 +105,7 @@ impl Pipeline {
         Stream::read(self.session.clone(), "source", Origin::Source(source.into_source()?))
     }
 
-    /// Learns the table's columns. Its rows are read when a flow starts, or when it is collected.
+    /// Learns the table's columns. Its rows are read when a flow starts, or when it is collected or written.
     pub async fn read(&self, table: impl IntoTable) -> Result<StaticTable> {
         StaticTable::read(self.session.clone(), "table", Origin::Table(table.into_table().await?))
     }

@@ -12,6 +12,7 @@ mod lower;
 mod materialize;
 mod optimize;
 mod providers;
+mod pushdown;
 mod query;
 mod replay;
 mod rewrite;

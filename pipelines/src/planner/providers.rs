@@ -9,12 +9,13 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Result, plan_err};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, TableScan, TableType};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use swiftwater_engine::{Source, Table};
 use swiftwater_operators::into_datafusion;
 
 use super::optimize::Sealed;
+use super::pushdown::{self, in_table};
 use super::walk::for_each_node;
 
 /// `name` finds the source's positions in a checkpoint.
@@ -103,6 +104,16 @@ impl TableProvider for Input {
         TableType::Base
     }
 
+    /// The query checks every filter again, so no answer depends on how a database compares values.
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let takes_filters = matches!(&self.rows, Rows::Table(table) if table.partitioned().is_some());
+        let support = |filter: &&Expr| match takes_filters && pushdown::predicate(filter, &self.schema()).is_some() {
+            true => TableProviderFilterPushDown::Inexact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
     /// Loads the table afresh, so planning a batch query again sees its present rows.
     async fn scan(
         &self,
@@ -114,8 +125,10 @@ impl TableProvider for Input {
         let Rows::Table(table) = &self.rows else {
             return plan_err!("`{}` is a stream, which has no end, so only a flow can read it", self.name);
         };
-        let rows =
-            table.load().await.map_err(|error| into_datafusion(error.context(format!("table `{}`", self.name))))?;
+        if let Some(table) = table.partitioned() {
+            return pushdown::scan(&self.name, table, columns, filters, limit).await;
+        }
+        let rows = table.load().await.map_err(|error| into_datafusion(in_table(&self.name, error)))?;
         MemTable::try_new(table.schema(), vec![rows])?.scan(session, columns, filters, limit).await
     }
 }

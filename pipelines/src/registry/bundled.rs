@@ -4,7 +4,7 @@ use swiftwater_connectors::delta::Delta;
 use swiftwater_connectors::files::{Csv, Json, Parquet};
 use swiftwater_connectors::kafka::Kafka;
 use swiftwater_connectors::local::{Console, Rate};
-use swiftwater_connectors::postgres::{Postgres, PostgresChanges};
+use swiftwater_connectors::postgres::{Postgres, PostgresChanges, Redshift};
 
 use super::Format;
 
@@ -22,12 +22,13 @@ macro_rules! behind_feature {
 pub(super) fn formats() -> Vec<Format> {
     vec![
         Format::new("kafka").source::<Kafka>().table::<Kafka>().sink::<Kafka>(),
-        Format::new("postgresql").sink::<Postgres>(),
+        Format::new("postgresql").table::<Postgres>().sink::<Postgres>().destination::<Postgres>(),
+        Format::new("redshift").table::<Redshift>().destination::<Redshift>(),
         Format::new("postgresql_changes").source::<PostgresChanges>().table::<PostgresChanges>(),
-        Format::new("delta").source::<Delta>().table::<Delta>().sink::<Delta>(),
-        Format::new("csv").source::<Csv>().table::<Csv>().sink::<Csv>(),
-        Format::new("json").source::<Json>().table::<Json>().sink::<Json>(),
-        Format::new("parquet").source::<Parquet>().table::<Parquet>().sink::<Parquet>(),
+        Format::new("delta").source::<Delta>().table::<Delta>().sink::<Delta>().destination::<Delta>(),
+        Format::new("csv").source::<Csv>().table::<Csv>().sink::<Csv>().destination::<Csv>(),
+        Format::new("json").source::<Json>().table::<Json>().sink::<Json>().destination::<Json>(),
+        Format::new("parquet").source::<Parquet>().table::<Parquet>().sink::<Parquet>().destination::<Parquet>(),
         Format::new("rate").source::<Rate>(),
         Format::new("console").sink::<Console>(),
     ]

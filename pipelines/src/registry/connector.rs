@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use swiftwater_connectors::{IntoSink, IntoSource, IntoTable, Options, suggest, with_options};
-use swiftwater_engine::{Error, Result, Sink, Source, Table};
+use swiftwater_connectors::{IntoDestination, IntoSink, IntoSource, IntoTable, Options, suggest, with_options};
+use swiftwater_engine::{Destination, Error, Result, Sink, Source, Table};
 
 use super::connections::{self, Connection};
 use super::{Format, Registry, Role};
@@ -13,7 +13,7 @@ use super::{Format, Registry, Role};
 /// A format's name or a connection's, and options as text. [`Pipeline::format`](crate::Pipeline::format) and
 /// [`Pipeline::connection`](crate::Pipeline::connection) make one. It never holds a connection's secrets.
 #[derive(Clone)]
-#[must_use = "give it to `read_stream`, `read` or `create_sink`"]
+#[must_use = "give it to `read_stream`, `read`, `create_sink` or `write`"]
 pub struct Connector {
     registry: Registry,
     options: Options,
@@ -101,6 +101,13 @@ impl IntoTable for Connector {
 impl IntoSink for Connector {
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
         let Choice { open, options, connection } = self.choose(Role::Sink, |format| format.sink)?;
+        blame(connection, open(options))
+    }
+}
+
+impl IntoDestination for Connector {
+    fn into_destination(self) -> Result<Arc<dyn Destination>> {
+        let Choice { open, options, connection } = self.choose(Role::Job, |format| format.destination)?;
         blame(connection, open(options))
     }
 }

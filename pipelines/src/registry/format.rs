@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use swiftwater_connectors::{IntoSink, IntoSource, IntoTable, Options};
-use swiftwater_engine::{Result, Sink, Source, Table};
+use swiftwater_connectors::{IntoDestination, IntoSink, IntoSource, IntoTable, Options};
+use swiftwater_engine::{Destination, Result, Sink, Source, Table};
 
 type Open<T> = fn(Options) -> Result<Arc<T>>;
 type OpenLater<T> = fn(Options) -> BoxFuture<'static, Result<Arc<T>>>;
@@ -26,12 +26,13 @@ pub struct Format {
     pub(super) source: Option<Open<dyn Source>>,
     pub(super) table: Option<OpenLater<dyn Table>>,
     pub(super) sink: Option<Open<dyn Sink>>,
+    pub(super) destination: Option<Open<dyn Destination>>,
 }
 
 impl Format {
     /// Names ignore letter case.
     pub fn new(name: &'static str) -> Self {
-        Self { name, feature: None, allowed: &[], source: None, table: None, sink: None }
+        Self { name, feature: None, allowed: &[], source: None, table: None, sink: None, destination: None }
     }
 
     /// Makes it a stream to read.
@@ -49,6 +50,11 @@ impl Format {
         Self { sink: Some(|options| C::from(options).into_sink()), ..self }
     }
 
+    /// Makes it a destination for batch writes and jobs.
+    pub fn destination<C: From<Options> + IntoDestination>(self) -> Self {
+        Self { destination: Some(|options| C::from(options).into_destination()), ..self }
+    }
+
     /// Options of its own that a pipeline may set beside a named connection, unless that has a list of its own.
     /// Name none that decides where the secrets go.
     pub fn allow(self, options: &'static [&'static str]) -> Self {
@@ -60,11 +66,12 @@ impl Format {
             Role::Source => self.source.is_some(),
             Role::Table => self.table.is_some(),
             Role::Sink => self.sink.is_some(),
+            Role::Job => self.destination.is_some(),
         }
     }
 
     pub(super) fn roles(&self) -> impl Iterator<Item = Role> {
-        [Role::Source, Role::Table, Role::Sink].into_iter().filter(|&role| self.has(role))
+        [Role::Source, Role::Table, Role::Sink, Role::Job].into_iter().filter(|&role| self.has(role))
     }
 }
 
@@ -79,6 +86,7 @@ pub(crate) enum Role {
     Source,
     Table,
     Sink,
+    Job,
 }
 
 impl fmt::Display for Role {
@@ -87,6 +95,7 @@ impl fmt::Display for Role {
             Self::Source => "source",
             Self::Table => "table",
             Self::Sink => "sink",
+            Self::Job => "job",
         })
     }
 }

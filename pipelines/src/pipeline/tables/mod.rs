@@ -127,14 +127,27 @@ impl Pipeline {
         Ok(())
     }
 
-    /// A source of the whole result of `plan`, and those of the pipeline's tables that it reads.
-    fn recompute(&self, plan: LogicalPlan, reason: String) -> Result<(Vec<String>, Arc<dyn Source>)> {
+    /// `query` over the rows that its streaming tables hold now. Refuses any other stream.
+    pub(crate) fn as_batch(&self, query: Stream) -> Result<StaticTable> {
+        let plan = self.over_stored_rows(query.output_plan()?).map_err(|error| {
+            error.with_help("a batch query reads static tables: in a pipeline file, declare it under `[tables.NAME]`")
+        })?;
+        Ok(StaticTable::new(self.session.clone(), plan))
+    }
+
+    fn over_stored_rows(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let tables = &self.tables;
         let whole = |source: &Arc<dyn Source>| {
             let table = tables.values().find(|table| table.gives(&Rows::Stream(source.clone())))?;
             Some(table.stored.clone() as Arc<dyn Table>)
         };
-        let plan = on_large_stack(|| over_whole_tables(plan, whole)).map_err(|error| {
+        on_large_stack(|| over_whole_tables(plan, whole))
+    }
+
+    /// A source of the whole result of `plan`, and those of the pipeline's tables that it reads.
+    fn recompute(&self, plan: LogicalPlan, reason: String) -> Result<(Vec<String>, Arc<dyn Source>)> {
+        let tables = &self.tables;
+        let plan = self.over_stored_rows(plan).map_err(|error| {
             let problem = error.message();
             Error::invalid(format!(
                 "this view cannot be kept from new rows alone ({reason}), nor recomputed ({problem})"
