@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt32Array};
 use arrow::compute::{cast, take_record_batch};
@@ -28,6 +29,8 @@ use super::{Place, Table, schema};
 /// The most that open files hold in memory between them, and so about the size of a full file.
 pub(crate) const FILE_BYTES: usize = 64 << 20;
 const ROW_GROUP_ROWS: usize = 128 << 10;
+/// A column that outgrows this is written plain. Parquet's own 1 MB would hash a whole row group of unique numbers.
+const DICTIONARY_BYTES: usize = 64 << 10;
 /// Delta's own default.
 const COLUMNS_WITH_STATISTICS: usize = 32;
 /// The years 1 to 9999, in days since 1970. Other readers cannot parse a bound outside them.
@@ -44,6 +47,8 @@ pub struct DataFiles {
     partition_columns: Vec<usize>,
     stored_columns: Vec<usize>,
     open: BTreeMap<PartitionValues, OpenFile>,
+    /// A full file goes to storage while the next is encoded.
+    storing: Option<JoinHandle<Result<DataFile>>>,
     written: Vec<DataFile>,
 }
 
@@ -63,7 +68,15 @@ impl DataFiles {
         let (partition_columns, stored_columns) =
             (0..schema.fields().len()).partition(|&index| partitions.contains(schema.field(index).name()));
         let place = table.place.clone();
-        Self { place, schema, partition_columns, stored_columns, open: BTreeMap::new(), written: Vec::new() }
+        Self {
+            place,
+            schema,
+            partition_columns,
+            stored_columns,
+            open: BTreeMap::new(),
+            storing: None,
+            written: Vec::new(),
+        }
     }
 
     /// Finds the columns by name and casts them. A column that `rows` lacks is null.
@@ -82,21 +95,31 @@ impl DataFiles {
         while self.open.values().map(OpenFile::bytes).sum::<usize>() >= FILE_BYTES {
             let largest = self.open.iter().max_by_key(|(_, file)| file.bytes()).map(|(partition, _)| partition.clone());
             let (partition, file) = largest.and_then(|key| self.open.remove_entry(&key)).expect("a file is open");
-            self.written.push(file.store(&self.place, partition)?);
+            self.await_storing()?;
+            let place = self.place.clone();
+            self.storing = Some(thread::spawn(move || file.store(&place, partition)));
         }
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.is_empty() && self.written.is_empty()
+        self.open.is_empty() && self.storing.is_none() && self.written.is_empty()
     }
 
     /// Makes all rows so far durable, and gives their files. It can then take more rows.
     pub fn finish(&mut self) -> Result<Vec<DataFile>> {
+        self.await_storing()?;
         while let Some((partition, file)) = self.open.pop_first() {
             self.written.push(file.store(&self.place, partition)?);
         }
         Ok(std::mem::take(&mut self.written))
+    }
+
+    fn await_storing(&mut self) -> Result<()> {
+        if let Some(storing) = self.storing.take() {
+            self.written.push(storing.join().map_err(Error::from_panic)??);
+        }
+        Ok(())
     }
 
     /// Whether all that has happened to the table's columns is that it gained some which may be null.
@@ -131,6 +154,7 @@ impl DataFiles {
 
 pub(crate) fn parquet_writer(schema: SchemaRef) -> Result<ArrowWriter<Vec<u8>>> {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    let properties = properties.set_dictionary_page_size_limit(DICTIONARY_BYTES);
     let properties = properties.set_max_row_group_row_count(Some(ROW_GROUP_ROWS)).build();
     ArrowWriter::try_new(Vec::new(), schema, Some(properties)).map_err(Error::invalid)
 }
