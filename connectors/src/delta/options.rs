@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use swiftwater_engine::time::format_duration;
@@ -18,6 +19,7 @@ pub struct Delta {
     options: Options,
     schema: Option<SchemaRef>,
     replaces: bool,
+    first_rows: Vec<RecordBatch>,
 }
 
 impl Delta {
@@ -87,6 +89,12 @@ impl Delta {
         Self { replaces: true, ..self }
     }
 
+    /// For a view that has rows before its first input. An empty table gets them as the flow first starts.
+    #[doc(hidden)]
+    pub fn starting_with(self, first_rows: Vec<RecordBatch>) -> Self {
+        Self { first_rows, ..self }
+    }
+
     /// Lets a sink add the columns that the table lacks.
     pub fn merge_schema(self) -> Self {
         self.option("mergeSchema", true)
@@ -101,7 +109,7 @@ crate::with_options!(Delta.options);
 
 impl From<Options> for Delta {
     fn from(options: Options) -> Self {
-        Self { options, schema: None, replaces: false }
+        Self { options, schema: None, replaces: false, first_rows: Vec::new() }
     }
 }
 
@@ -127,6 +135,6 @@ impl IntoDestination for Delta {
 
 impl IntoSink for Delta {
     fn into_sink(self) -> Result<Arc<dyn Sink>> {
-        sink::open(self.options.reader(), self.schema, self.replaces)
+        sink::open(self.options.reader(), self.schema, self.replaces, self.first_rows)
     }
 }

@@ -203,7 +203,7 @@ impl Pipeline {
     async fn plan_output(&self, flow: &Flow, options: RunOptions) -> Result<(Query, Box<dyn SinkPlan>)> {
         let (query, target) = both(self.query(flow).await, self.target("target", &flow.target))?;
         let sink = match self.tables.get(&flow.target) {
-            Some(table) => table.plan(flow, query.sink_input(), options.full_refresh).await?,
+            Some(table) => table.plan(&self.session, flow, query.sink_input(), options.full_refresh).await?,
             None => target.plan(&flow.target, query.sink_input()).await?,
         };
         Ok((query, sink))

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Volatility};
 use futures::FutureExt;
 use swiftwater_engine::{Error, Result, RowKind, Source, Table};
 use swiftwater_operators::from_datafusion;
 
-use super::providers::{Input, Rows, table_provider};
+use super::providers::{Input, Rows, reads_stream, table_provider};
 use super::query::{FlowTerms, OutputMode, plan_query};
-use super::spelling::spell;
+use super::spelling::Speller;
 use super::walk::{any_part, for_each_node};
 
 /// Why a flow of `plan` would not always leave the table that the query gives as a batch. Fails if the query is wrong.
@@ -79,14 +80,29 @@ pub fn over_whole_tables(
     obstacle.map_or(Ok(plan), |obstacle| Err(Error::invalid(obstacle)))
 }
 
+/// A batch query for what `plan` gives before its first input. Only an aggregate with no groups gives anything.
+pub fn over_no_rows(plan: LogicalPlan) -> Result<Option<LogicalPlan>> {
+    let plan = plan.transform_down(|node| match node {
+        LogicalPlan::Aggregate(mut aggregate) if aggregate.group_expr.is_empty() => {
+            let nothing = EmptyRelation { produce_one_row: false, schema: aggregate.input.schema().clone() };
+            aggregate.input = Arc::new(LogicalPlan::EmptyRelation(nothing));
+            Ok(Transformed::yes(LogicalPlan::Aggregate(aggregate)))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(Some(plan.data().map_err(from_datafusion)?).filter(|plan| !reads_stream(plan)))
+}
+
 /// Text that changes when the rows of `plan` would, and not with the layout of its SQL. Tables hold it.
 pub fn definition(plan: &LogicalPlan) -> String {
-    let named = |expr: &Expr| match expr {
-        Expr::Alias(alias) => format!("{} AS {}", spell(expr), alias.name),
-        _ => spell(expr),
-    };
     let mut text = String::new();
     for_each_node(plan, &mut |node| {
+        let given: Vec<_> = node.inputs().iter().flat_map(|input| input.schema().columns()).collect();
+        let spell = |expr: &Expr| Speller(&|column| name_among(&given, column)).spell(expr);
+        let named = |expr: &Expr| match expr {
+            Expr::Alias(alias) => format!("{} AS {}", spell(expr), alias.name),
+            _ => spell(expr),
+        };
         let (shown, details) = (node.display().to_string(), node.expressions().iter().map(named).collect::<Vec<_>>());
         text += &match node {
             LogicalPlan::TableScan(scan) => format!("{}\n", scan.table_name),
@@ -94,4 +110,12 @@ pub fn definition(plan: &LogicalPlan) -> String {
         };
     });
     text
+}
+
+/// Columns of one name are told apart by their order, since their tables' aliases can be renamed or swapped.
+fn name_among(given: &[Column], column: &Column) -> String {
+    match given.iter().filter(|other| other.name == column.name).position(|other| other == column) {
+        None | Some(0) => column.name.clone(),
+        Some(earlier) => format!("{}#{}", column.name, earlier + 1),
+    }
 }

@@ -23,7 +23,7 @@ mod walk;
 mod watermark;
 
 pub use lower::Verdict;
-pub use materialize::{definition, obstacle_to_increments, over_whole_tables};
+pub use materialize::{definition, obstacle_to_increments, over_no_rows, over_whole_tables};
 pub use providers::{Input, Rows, stream_provider, table_provider};
 pub use query::{FlowTerms, OutputMode, Query, plan_query};
 pub use rewrite::configure;

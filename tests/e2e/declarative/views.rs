@@ -106,3 +106,30 @@ async fn a_group_of_both_zeros_is_one_row() -> Result<()> {
     assert_eq!(query(shop.folder.path().join("tables/zeros"), "SELECT sold FROM t").await, ["2"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_view_with_no_groups_has_its_row_before_any_input_reaches_it() -> Result<()> {
+    let views = [
+        ("overall", "SELECT count(*) AS sold, sum(n) AS total FROM sales WHERE n > 0"),
+        ("few", "SELECT count(*) AS sold FROM sales HAVING count(*) < 2"),
+        ("many", "SELECT count(*) AS sold FROM sales HAVING count(*) > 1"),
+        ("share", "SELECT 100 / count(*) AS part FROM sales"),
+    ];
+    let shop = Shop::new(&[]);
+    let mut pipeline = shop.pipeline(&views);
+    pipeline.create_materialized_view("kept", pipeline.sql(views[0].1)?)?.expect_or_drop("some", "sold > 0");
+    for (orders, expected) in [
+        (&[][..], ["0|NULL", "0", "", "", ""]),
+        (&[][..], ["0|NULL", "0", "", "", ""]),
+        (&[(1, -5)][..], ["0|NULL", "1", "", "100", ""]),
+        (&[(1, 7)][..], ["1|7", "", "2", "50", "1|7"]),
+        (&[][..], ["1|7", "", "2", "50", "1|7"]),
+    ] {
+        shop.order(orders);
+        shop.drain(&pipeline).await?;
+        for (name, expected) in ["overall", "few", "many", "share", "kept"].into_iter().zip(expected) {
+            assert_eq!(rows(&pipeline, name).await.join(" "), expected, "{name} after {orders:?}");
+        }
+    }
+    Ok(())
+}

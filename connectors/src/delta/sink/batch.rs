@@ -21,7 +21,17 @@ pub fn destination(mut options: OptionReader) -> Result<Arc<dyn Destination>> {
     let merge_schema = options.flag("mergeSchema").unwrap_or(false);
     options.finish()?;
     let (place, key, retention, delivery, columns) = (Place::parse("path", path)?, None, None, None, None);
-    Ok(Arc::new(DeltaSink { place, key, partition_by, retention, merge_schema, delivery, columns, replaces: false }))
+    Ok(Arc::new(DeltaSink {
+        place,
+        key,
+        partition_by,
+        retention,
+        merge_schema,
+        delivery,
+        columns,
+        replaces: false,
+        first_rows: Vec::new(),
+    }))
 }
 
 impl DeltaSink {

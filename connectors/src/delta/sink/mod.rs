@@ -6,6 +6,7 @@ mod writer;
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 pub(super) use batch::destination;
@@ -16,7 +17,7 @@ use swiftwater_engine::{
 use writer::TableWriter;
 
 use super::upkeep::RETENTIONS;
-use super::{Commit, Layout, Outcome, Place, Table, merge, off_the_runtime, schema, table};
+use super::{Commit, DataFile, DataFiles, Layout, Outcome, Place, Table, merge, off_the_runtime, schema, table};
 use crate::files::epochs::{self, EpochWriter};
 use crate::formats::type_name;
 use crate::{OptionReader, suggest};
@@ -32,9 +33,15 @@ struct DeltaSink {
     /// The table's, if they are not just the stream's.
     columns: Option<SchemaRef>,
     replaces: bool,
+    first_rows: Vec<RecordBatch>,
 }
 
-pub(super) fn open(mut options: OptionReader, columns: Option<SchemaRef>, replaces: bool) -> Result<Arc<dyn Sink>> {
+pub(super) fn open(
+    mut options: OptionReader,
+    columns: Option<SchemaRef>,
+    replaces: bool,
+    first_rows: Vec<RecordBatch>,
+) -> Result<Arc<dyn Sink>> {
     let path = options.required("path");
     let (key, partition_by) = (options.list("upsertkey"), options.list("partitionBy"));
     if key.as_ref().is_some_and(Vec::is_empty) {
@@ -44,7 +51,17 @@ pub(super) fn open(mut options: OptionReader, columns: Option<SchemaRef>, replac
     let delivery = epochs::read_delivery(&mut options);
     options.finish()?;
     let place = Place::parse("path", path)?;
-    Ok(Arc::new(DeltaSink { place, key, partition_by, retention, merge_schema, delivery, columns, replaces }))
+    Ok(Arc::new(DeltaSink {
+        place,
+        key,
+        partition_by,
+        retention,
+        merge_schema,
+        delivery,
+        columns,
+        replaces,
+        first_rows,
+    }))
 }
 
 #[async_trait]
@@ -160,6 +177,15 @@ impl Plan {
             }
         }
     }
+
+    /// What the commit that takes `table` over adds to it. Once there is a marker, the flow has said what it holds.
+    fn first_files(&self, table: &Table, marker: Option<Marker>) -> Result<Vec<DataFile>> {
+        let mut files = DataFiles::new(table);
+        if marker.is_none() && table.files().is_empty() {
+            self.sink.first_rows.iter().try_for_each(|rows| files.write(rows))?;
+        }
+        files.finish()
+    }
 }
 
 #[async_trait]
@@ -183,8 +209,13 @@ impl SinkPlan for Plan {
         loop {
             let (marker, commit) = (claim.marker(&table), claim.take(&table)?);
             accept(marker).await?;
+            let plan = self.clone();
             let outcome;
-            (outcome, table) = off_the_runtime(move || Ok((table.commit(&commit)?, table))).await?;
+            (outcome, table) = off_the_runtime(move || {
+                let commit = Commit { added: plan.first_files(&table, marker)?, ..commit };
+                Ok((table.commit(&commit)?, table))
+            })
+            .await?;
             if outcome == Outcome::Committed {
                 return Ok(marker);
             }

@@ -1,30 +1,51 @@
 //! What a flow into one of the pipeline's tables must not do.
 
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
 use swiftwater_connectors::IntoSink;
 use swiftwater_connectors::delta::{self, off_the_runtime};
 use swiftwater_engine::{Error, Result, SinkInput, SinkPlan};
 
 use super::{Kind, OwnTable};
+use crate::StaticTable;
+use crate::dialect::Session;
 use crate::pipeline::{Flow, Pipeline};
-use crate::planner::{OutputMode, definition};
-use crate::stack::on_large_stack;
+use crate::planner::{OutputMode, definition, over_no_rows};
+use crate::stack::{on_large_stack, poll_on_large_stack};
 
 /// In the folder of an incremental view, what its rows were made by.
 const DEFINITION: &str = "_definition";
 
 impl OwnTable {
     /// If the table `is_doomed` by a full refresh, what it holds now does not count.
-    pub async fn plan(&self, flow: &Flow, input: SinkInput, is_doomed: bool) -> Result<Box<dyn SinkPlan>> {
+    pub async fn plan(
+        &self,
+        session: &Arc<Session>,
+        flow: &Flow,
+        input: SinkInput,
+        is_doomed: bool,
+    ) -> Result<Box<dyn SinkPlan>> {
         let planned = async {
             self.check_writer(flow)?;
             if !is_doomed {
                 self.check_definition(flow).await?;
             }
             let location = if is_doomed { self.location.join("_nothing") } else { self.location.clone() };
-            let sink = self.sink_at(&location).into_sink()?;
+            let sink = self.sink_at(&location).starting_with(self.first_rows(session, flow).await?).into_sink()?;
             sink.plan(&input).await
         };
         planned.await.map_err(|error| error.context(format!("table `{}`", flow.target)))
+    }
+
+    /// A flow gives no row before its first input, where `SELECT count(*)` as a batch has one.
+    async fn first_rows(&self, session: &Arc<Session>, flow: &Flow) -> Result<Vec<RecordBatch>> {
+        let plan = || on_large_stack(|| over_no_rows(flow.kept_rows()?.output_plan()?));
+        let Some(plan) = matches!(self.kind, Kind::Incremental).then(plan).transpose()?.flatten() else {
+            return Ok(Vec::new());
+        };
+        // A query that divides by its count has no result yet, and must not keep the flow from its input.
+        Ok(poll_on_large_stack(StaticTable::new(session.clone(), plan).collect()).await.unwrap_or_default())
     }
 
     fn check_writer(&self, flow: &Flow) -> Result<()> {
