@@ -44,5 +44,5 @@ pub use sink::{
     Writer,
 };
 pub use source::{OpenSource, Read, ReadLimits, ReadRequest, Reader, Source, Tracker};
-pub use table::{Part, PartitionedTable, RowStream, Scan, Table};
+pub use table::{Part, PartitionedTable, RowStream, Scan, Table, TableChange};
 pub use trigger::Trigger;

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::{Predicate, Result};
 
@@ -28,6 +28,12 @@ pub trait Table: Send + Sync {
     /// For a table that knows when its rows change. Flows load it again at each signal.
     fn changes(&self) -> Option<watch::Receiver<()>> {
         None
+    }
+
+    /// For a table that also knows which rows change, so that a join need not load it again. The first change adds all
+    /// of its rows. They end if the table loses track, and are then asked for again.
+    async fn follow(&self) -> Result<Option<mpsc::UnboundedReceiver<TableChange>>> {
+        Ok(None)
     }
 
     /// The table's present rows.
@@ -103,4 +109,12 @@ impl<T: PartitionedTable> Table for T {
     fn partitioned(&self) -> Option<&dyn PartitionedTable> {
         Some(self)
     }
+}
+
+/// What happens to a table at one instant. An update removes the old row and adds the new one.
+#[derive(Clone, Debug, Default)]
+pub struct TableChange {
+    pub added: Vec<RecordBatch>,
+    /// Each is in the table, or among those added.
+    pub removed: Vec<RecordBatch>,
 }

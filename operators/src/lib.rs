@@ -28,7 +28,7 @@ pub use distinct::Distinct;
 pub use error::{from_datafusion, into_datafusion};
 pub use expectation::{Expectation, OnViolation};
 pub use filter::{Filter, Unwanted};
-pub use join::{BroadcastJoin, JoinKind, JoinRules, PairCondition, TableSide};
+pub use join::{BroadcastJoin, JoinKind, JoinRules, PairCondition, RowByRow, RowStep, TableSide};
 pub use project::Project;
 pub use stateless::{Stateless, Transform};
 pub use stream_join::{StreamJoin, StreamSide};

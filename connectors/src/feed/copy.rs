@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::SchemaFeed;
-use super::history::Writer;
+use super::history::{Writer, finish_whole};
 use super::registry::{self, Baseline, TableRow};
 use super::router::LiveTable;
 use crate::postgres::changes::catalog::Description;
@@ -46,7 +46,7 @@ pub async fn copy(
     let (layout, mut has_more) = (Layout::new(&columns.sources, snapshot.names()), true);
     while has_more {
         has_more = snapshot.read(&mut rows, &layout).await?;
-        writer.write(rows.finish()?).await?;
+        writer.write(finish_whole(&mut rows)?).await?;
     }
 
     let (lsn, table, sort_key) = (snapshot.lsn, snapshot.table.clone(), rows.sort_key);

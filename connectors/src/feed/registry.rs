@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use swiftwater_engine::{Error, Result};
 use uuid::Uuid;
 
+use super::history::NULLED;
 use super::router::LiveTable;
 use super::{Lsn, SchemaFeed, TableStatus};
 use crate::delta::Place;
@@ -61,7 +62,10 @@ impl TableRow {
     pub fn note_commit(&mut self, live: &mut LiveTable) {
         let nulled = std::mem::take(&mut live.rows.nulled);
         if nulled > 0 && self.shown.nulled_values == 0 {
-            tracing::warn!("`{}` has {UNFIT}, which its history holds as NULL", live.table.name);
+            tracing::warn!(
+                "`{}` has {UNFIT}, which its history holds as NULL, and as text in `{NULLED}`",
+                live.table.name
+            );
         }
         self.shown.nulled_values += nulled;
         (self.shown.committed_lsn, self.shown.last_write_time) = (Some(live.position), Some(chrono::Utc::now()));

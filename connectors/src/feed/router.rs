@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use swiftwater_engine::Result;
 
 use super::Lsn;
-use super::history::{Columns, Writer};
+use super::history::{Columns, Writer, finish_whole};
 use crate::postgres::changes::catalog::Description;
 use crate::postgres::changes::pgoutput::{Change, Relation};
 use crate::postgres::changes::rows::{Layout, Rows, Stamp};
@@ -99,7 +99,7 @@ impl LiveTable {
 
     /// Has the batch encoded while the next is read.
     pub async fn hand_over(&mut self) -> Result<()> {
-        self.writer.write(self.rows.finish()?).await
+        self.writer.write(finish_whole(&mut self.rows)?).await
     }
 
     /// Commits all that lies below `position`, and says whether there was anything.

@@ -46,7 +46,7 @@ pub struct TableStatus {
     /// The place in the log of the last commit to its history.
     pub committed_lsn: Option<Lsn>,
     pub last_write_time: Option<DateTime<Utc>>,
-    /// How many values were written as NULL because Delta has nothing for them.
+    /// How many values their column could not hold. They are NULL there, and their text is in `_pg_nulled`.
     pub nulled_values: u64,
 }
 

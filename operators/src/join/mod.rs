@@ -3,6 +3,7 @@
 //! The table's side is any DataFusion plan. It runs as a batch before the flow starts, and its rows go into one hash
 //! table that all actors share. So the stream needs no shuffle, and a checkpoint holds nothing of the join.
 
+mod live;
 mod lookup;
 mod probe;
 mod table;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::physical_expr::PhysicalExpr;
+pub use live::{RowByRow, RowStep};
 use swiftwater_engine::{FlowContext, Operator, OperatorPlan, Result};
 pub use table::TableSide;
 

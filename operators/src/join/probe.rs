@@ -65,7 +65,7 @@ impl JoinRules {
         let mut candidates = candidates.peekable();
         while candidates.peek().is_some() {
             let some: Vec<_> = candidates.by_ref().take(MAX_OUTPUT_ROWS).collect();
-            pairs.extend(condition.test(&batch.rows, &lookup.rows, &some)?.set_indices().map(|index| some[index]));
+            pairs.extend(condition.test(&batch.rows, lookup, &some)?.set_indices().map(|index| some[index]));
             if one_is_enough {
                 pairs.dedup_by_key(|(row, _)| *row);
             }
@@ -80,9 +80,7 @@ impl JoinRules {
         if self.kind == JoinKind::Inner && self.unwanted == Unwanted::Delete {
             tags.iter_mut().zip(pairs).for_each(|(tag, &(_, found))| tag.deleted |= found == NONE);
         }
-        let picks = table_rows(pairs);
-        let found = lookup.rows.columns().iter().map(|column| take(column, &picks, None));
-        let (found, (_, given, _)) = (found.collect::<Result<Vec<_>, _>>()?, rows.into_parts());
+        let (found, (_, given, _)) = (lookup.take(0..lookup.width(), &table_rows(pairs))?, rows.into_parts());
         let (first, second) = if self.table_first { (found, given) } else { (given, found) };
         let columns = first.into_iter().chain(second).zip(self.schema.fields());
         let columns = columns.map(|(column, field)| conform(column, field.data_type())).collect::<Result<_>>()?;
@@ -97,8 +95,8 @@ impl JoinRules {
                 return Batch::new(self.schema.clone(), [batch.rows.columns(), &[mark]].concat(), batch.tags.clone());
             }
             JoinKind::Semi => matched,
-            JoinKind::NotIn if lookup.has_null_key => BooleanBuffer::new_unset(batch.len()),
-            JoinKind::NotIn if lookup.rows.num_rows() > 0 => keys
+            JoinKind::NotIn if lookup.null_keys > 0 => BooleanBuffer::new_unset(batch.len()),
+            JoinKind::NotIn if lookup.rows > 0 => keys
                 .iter()
                 .filter_map(|key| key.logical_nulls())
                 .fold(!&matched, |wanted, known| &wanted & known.inner()),
@@ -109,10 +107,10 @@ impl JoinRules {
 }
 
 impl PairCondition {
-    fn test(&self, stream: &RecordBatch, table: &RecordBatch, pairs: &[Pair]) -> Result<BooleanBuffer> {
+    fn test(&self, stream: &RecordBatch, table: &Lookup, pairs: &[Pair]) -> Result<BooleanBuffer> {
         let (stream_rows, table_rows) = (stream_rows(pairs), table_rows(pairs));
         let given = self.stream_columns.iter().map(|&column| take(stream.column(column), &stream_rows, None));
-        let found = self.table_columns.iter().map(|&column| take(table.column(column), &table_rows, None));
+        let found = table.take(self.table_columns.iter().copied(), &table_rows)?.into_iter().map(Ok);
         let columns =
             given.chain(found).zip(self.schema.fields()).map(|(column, field)| conform(column?, field.data_type()));
         let options = RecordBatchOptions::new().with_row_count(Some(pairs.len()));

@@ -52,6 +52,34 @@ async fn a_snapshot_and_the_stream_give_each_type_the_same_value() {
             assert_eq!(case.query("lb_t_history", &sql).await, [expected; 2], "{kind}");
         }
         assert_eq!(case.status("t").await.nulled_values, 4);
+        let nulled = case.query("lb_t_history", "SELECT _pg_nulled FROM history").await;
+        assert_eq!(nulled, [r#"{"c12":"NaN","c18":"infinity"}"#; 2]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_value_that_its_column_cannot_hold_is_kept_as_text_through_restarts_and_new_snapshots() {
+    on_each_version(async |case| {
+        let feed = case.start_after("CREATE TABLE t (id int, until timestamptz); INSERT INTO t VALUES (1, NULL)").await;
+        // The transaction has filled a batch before the history needs one more column.
+        let late = "INSERT INTO t SELECT generate_series(10, 9009); INSERT INTO t VALUES (2, 'infinity')";
+        case.apply(&feed, [late, "UPDATE t SET until = '-infinity' WHERE id = 1"]).await;
+        assert_eq!(case.current("t", "id").await.len(), 9002);
+        feed.stop().await.unwrap();
+
+        let feed = case
+            .start_after("DELETE FROM t WHERE id > 2; INSERT INTO t VALUES (3, '0044-03-15 00:00+00 BC'), (4, NULL)")
+            .await;
+        let expected = [
+            r#"1|{"until":"-infinity"}"#,
+            r#"2|{"until":"infinity"}"#,
+            r#"3|{"until":"0044-03-15 00:00:00+00 BC"}"#,
+            "4|NULL",
+        ];
+        assert_eq!(case.current("t", "id, _pg_nulled").await, expected);
+        case.apply(&feed, ["ALTER TABLE t ADD _pg_nulled int DEFAULT 7"]).await;
+        assert_eq!(case.current("t", "id, _pg_nulled, _pg_nulled_1").await, expected.map(|row| format!("{row}|7")));
     })
     .await;
 }

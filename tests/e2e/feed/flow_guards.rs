@@ -1,7 +1,7 @@
 //! What a stream or a lookup table refuses rather than give a wrong row, and what it leaves in the database.
 
 use swiftwater::connectors::IntoSource;
-use swiftwater_engine::{FlowContext, Output, ReadRequest};
+use swiftwater_engine::{Batch, FlowContext, Location, Output, ReadRequest};
 
 use super::flows::DRAIN;
 use super::*;
@@ -57,17 +57,36 @@ async fn a_stream_does_not_go_on_after_its_values_were_altered_while_it_was_stop
 }
 
 #[tokio::test]
-async fn a_stream_does_not_go_on_from_the_middle_of_its_snapshot() {
+async fn a_stream_goes_on_from_the_middle_of_its_snapshot_unless_its_columns_have_changed() {
     on_each_version(async |case| {
-        case.execute(&format!("{ORDERS}; INSERT INTO orders VALUES (1, 4), (2, 5)")).await;
-        let (source, flow) = (case.changes().schema("id INT").into_source().unwrap(), FlowContext::new("p", "f"));
-        let request = |resume| ReadRequest { name: "orders".into(), columns: vec![0], parallelism: 1, resume };
-        let (mut open, mut output) = (source.open(&flow, request(None)).await.unwrap(), Output::default());
-        let reader = &mut open.readers[0];
-        reader.read_until(None).unwrap();
-        std::future::poll_fn(|cx| reader.poll_read(cx, 1, &mut output)).await.unwrap();
-        let refusal = source.open(&flow, request(Some(reader.positions()))).await.err().expect("a refusal");
-        assert_has(&refusal.to_string(), "holds a part of a snapshot");
+        case.execute(&format!("{ORDERS}; INSERT INTO orders SELECT generate_series(1, 9000), 1")).await;
+        let (source, mut flow) =
+            (case.changes().schema("id INT, quantity INT").into_source().unwrap(), FlowContext::new("p", "f"));
+        flow.storage = Some(Location::parse("storage", case.folder.path()).unwrap());
+        let request = |columns, resume| ReadRequest { name: "orders".into(), columns, parallelism: 1, resume };
+        let (mut output, mut saved) = (Output::default(), None);
+        // Each run reads that many rows. The last takes the rest of the snapshot, and the changes.
+        for (rows, change) in
+            [(1, "DELETE FROM orders WHERE id = 9000"), (8500, "INSERT INTO orders VALUES (0, 1)"), (9002, "")]
+        {
+            let mut open = source.open(&flow, request(vec![0, 2], saved)).await.unwrap();
+            let reader = &mut open.readers[0];
+            reader.read_until(None).unwrap();
+            while let left @ 1.. = rows - output.batches.iter().map(Batch::len).sum::<usize>() {
+                std::future::poll_fn(|cx| reader.poll_read(cx, left, &mut output)).await.unwrap();
+            }
+            saved = Some(reader.positions());
+            if rows == 1 {
+                let refusal = source.open(&flow, request(vec![1, 2], saved.clone())).await.err().expect("a refusal");
+                assert_has(&refusal.to_string(), "holds a part of a snapshot");
+            }
+            open.tracker.committed(&reader.positions()).await.unwrap();
+            case.execute(change).await;
+        }
+        let expected = (1..=9000).map(|id| format!("{id}|insert")).chain(["9000|delete".into(), "0|insert".into()]);
+        assert!(lines(&Vec::from_iter(output.batches.into_iter().map(|batch| batch.rows))).into_iter().eq(expected));
+        let spool = std::fs::read_dir(case.folder.path().join("snapshots")).unwrap().next().unwrap().unwrap();
+        assert_eq!(std::fs::read_dir(spool.path()).unwrap().count(), 0);
     })
     .await;
 }

@@ -100,39 +100,3 @@ async fn each_change_reaches_a_sink_once_through_kills_inside_transactions() {
     })
     .await;
 }
-
-#[tokio::test]
-async fn a_lookup_table_follows_its_changes_and_leaves_no_slot() {
-    on_each_version(async |case| {
-        case.execute(&format!("{ORDERS}; INSERT INTO orders VALUES (1, 4)")).await;
-        let (mut pipeline, input, sink) =
-            (Pipeline::new("p"), MemorySource::new("id INT", 1).unwrap(), MemorySink::new());
-        pipeline.create_view("input", pipeline.read_stream(input.clone()).unwrap()).unwrap();
-        pipeline.create_view("orders", pipeline.read(case.changes()).await.unwrap()).unwrap();
-        pipeline.create_sink("out", sink.clone()).unwrap();
-        pipeline.append_flow(
-            "f",
-            "out",
-            pipeline.sql("SELECT quantity FROM input LEFT JOIN orders USING (id)").unwrap(),
-        );
-        let running = pipeline.start().await.unwrap();
-        let look_up = async || {
-            input.push_json(0, &[r#"{"id": 1}"#]).unwrap();
-            running.process_all_available().await.unwrap();
-            lines(&sink.batches()).pop().unwrap()
-        };
-        assert_eq!(look_up().await, "4");
-        for (change, expected) in [
-            ("UPDATE orders SET quantity = 6", "6"),
-            ("DELETE FROM orders", "NULL"),
-            ("INSERT INTO orders VALUES (1, 8)", "8"),
-            ("TRUNCATE orders; INSERT INTO orders VALUES (1, 9)", "9"),
-        ] {
-            case.execute(change).await;
-            eventually_eq(expected, &look_up).await;
-        }
-        let lasting = "SELECT count(*) FROM pg_replication_slots WHERE database = current_database() AND NOT temporary";
-        assert_eq!(case.database.rows(lasting).await, ["0"]);
-    })
-    .await;
-}

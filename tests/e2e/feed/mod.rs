@@ -5,6 +5,8 @@ mod command_line;
 mod crashes;
 mod flow_guards;
 mod flows;
+mod lookups;
+mod partitions;
 mod slots;
 mod tables;
 

@@ -9,6 +9,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use swiftwater_engine::Result;
 
+use super::NULLED;
 use crate::postgres::changes::catalog::{Description, common_type};
 use crate::postgres::changes::rows::{SYSTEM_COLUMNS, with_system_columns};
 
@@ -27,6 +28,7 @@ impl Columns {
         let mut taken: HashSet<_> = SYSTEM_COLUMNS.map(|(name, _)| name.to_owned()).into();
         let present = history.iter().flat_map(|schema| schema.fields()).filter(|field| !taken.contains(field.name()));
         let mut columns: Vec<(FieldRef, _)> = present.map(|field| (field.clone(), None)).collect();
+        taken.insert(NULLED.to_owned());
         for column in &table.columns {
             // Delta's names ignore letter case.
             let mut names = numbered(column.name.replace(FORBIDDEN, "_"));

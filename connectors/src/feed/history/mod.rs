@@ -1,6 +1,7 @@
 //! One table's history in Delta. Its calls block, so the feed reaches it through a [`Writer`].
 
 mod columns;
+mod nulled;
 mod retraction;
 mod writer;
 
@@ -9,11 +10,12 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 pub use columns::Columns;
+pub use nulled::{NULLED, finish_whole};
 use swiftwater_engine::{Error, Result};
 pub use writer::Writer;
 
 use super::Lsn;
-use crate::delta::{Commit, DataFiles, Layout, Outcome, Place, Table};
+use crate::delta::{Commit, DataFile, DataFiles, Layout, Outcome, Place, Table};
 use crate::postgres::changes::catalog::Description;
 
 /// The table property that names the feed and the source table.
@@ -30,13 +32,16 @@ pub struct History {
     table: Option<Table>,
     schema: SchemaRef,
     files: Option<DataFiles>,
+    /// Written since the last commit.
+    added: Vec<DataFile>,
 }
 
 impl History {
     /// `None` if the place holds someone else's table.
     fn open(place: Place, owner: String, slot: String) -> Result<Option<Self>> {
         let table = Table::open(&place)?;
-        let history = Self { place, owner, slot, table, schema: Arc::new(Schema::empty()), files: None };
+        let schema = Arc::new(Schema::empty());
+        let history = Self { place, owner, slot, table, schema, files: None, added: Vec::new() };
         Ok(history.table.as_ref().is_none_or(|table| history.owns(table)).then_some(history))
     }
 
@@ -70,6 +75,11 @@ impl History {
         if rows.num_rows() == 0 {
             return Ok(());
         }
+        // It has gained the column for nulled values.
+        if rows.num_columns() > self.schema.fields().len() {
+            self.close_files()?;
+            (self.schema, self.files) = (rows.schema(), None);
+        }
         let table = match self.table.take() {
             Some(table) => table,
             None => self.create()?,
@@ -82,6 +92,11 @@ impl History {
         files.write(rows)
     }
 
+    fn close_files(&mut self) -> Result<()> {
+        self.added.extend(self.files.as_mut().map_or(Ok(Vec::new()), DataFiles::finish)?);
+        Ok(())
+    }
+
     fn create(&self) -> Result<Table> {
         let layout = Layout { properties: [(OWNER.to_owned(), self.owner.clone())].into(), ..Layout::default() };
         let table = Table::create(&self.place, &self.schema, &layout)?;
@@ -90,9 +105,10 @@ impl History {
 
     /// Says whether there was a table to commit to.
     pub fn commit(&mut self, operation: &'static str, position: Lsn, sort_key: i64) -> Result<bool> {
+        self.close_files()?;
         let Some(table) = &mut self.table else { return Ok(false) };
         let commit = Commit {
-            added: self.files.as_mut().map_or(Ok(Vec::new()), DataFiles::finish)?,
+            added: std::mem::take(&mut self.added),
             transaction: Some((self.slot.clone(), position.0)),
             marks: vec![(SORT_KEY.to_owned(), sort_key)],
             schema: Some(self.schema.clone()),

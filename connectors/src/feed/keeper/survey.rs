@@ -93,12 +93,9 @@ impl Keeper {
         };
         let is_new = |oid| live.table.parts.iter().all(|known| known.oid != oid);
         let new_parts: Vec<_> = table.parts.iter().filter(|part| is_new(part.oid)).collect();
-        let is_unused = "SELECT to_json(coalesce(pg_relation_size($1::oid) = 0, false))::text";
         for part in new_parts {
             // The copy that follows a refusal reports it.
-            if publication::add(&mut self.control, &self.feed.slot, part).await.is_err()
-                || !self.control.one::<bool>(is_unused, &[&part.oid.to_string()]).await?
-            {
+            if !publication::add_unused(&mut self.control, &self.feed.slot, part).await.unwrap_or(false) {
                 return Ok(false);
             }
         }

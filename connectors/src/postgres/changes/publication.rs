@@ -29,6 +29,13 @@ pub async fn add(control: &mut Control, name: &str, part: &Part) -> Result<()> {
     control.run(&unless_done(&format!("ALTER PUBLICATION {} ADD TABLE ONLY {}", quote(name), part.name))).await
 }
 
+/// Adds a new partition, and says whether it has never had a row, so that the log will tell all of them.
+pub async fn add_unused(control: &mut Control, name: &str, part: &Part) -> Result<bool> {
+    add(control, name, part).await?;
+    let is_unused = "SELECT to_json(coalesce(pg_relation_size($1::oid) = 0, false))::text";
+    control.one(is_unused, &[&part.oid.to_string()]).await
+}
+
 /// Takes out every table but those of `tables` that can be read.
 pub async fn keep_only(control: &mut Control, name: &str, tables: &[Description]) -> Result<()> {
     let readable = tables.iter().filter(|table| table.obstacle().is_none());

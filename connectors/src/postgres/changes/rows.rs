@@ -6,6 +6,7 @@ use arrow::array::{
     ArrayRef, Int32Builder, Int64Array, Int64Builder, RecordBatch, StringBuilder, TimestampMicrosecondBuilder,
 };
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use serde::{Deserialize, Serialize};
 use swiftwater_engine::Result;
 
 use super::Lsn;
@@ -42,10 +43,13 @@ pub struct Stamp {
     pub read_time: i64,
 }
 
-/// The place in a batch of a value that is NULL only because its column's type has nothing for it.
+/// A value that is NULL in its batch only because its column's type has nothing for it.
+#[derive(Serialize, Deserialize)]
 pub struct Unfit {
     pub row: usize,
-    column: usize,
+    pub column: usize,
+    /// As Postgres wrote it.
+    pub text: String,
 }
 
 impl Unfit {
@@ -102,7 +106,7 @@ pub struct Rows {
     pub sort_key: i64,
     /// Those of the batch that is being built, in the order of their rows.
     pub unfit: Vec<Unfit>,
-    /// How many of them were left in finished batches.
+    /// How many of them the feed has set aside, and not yet reported.
     pub nulled: u64,
 }
 
@@ -172,7 +176,8 @@ impl Rows {
             if let Some(column) = *target {
                 self.bytes += value.map_or(0, <[u8]>::len);
                 if self.columns[column].push(value) {
-                    self.unfit.push(Unfit { row: self.sort_keys.len(), column });
+                    let text = String::from_utf8_lossy(value.unwrap_or_default()).into_owned();
+                    self.unfit.push(Unfit { row: self.sort_keys.len(), column, text });
                 }
             }
         }
@@ -206,7 +211,6 @@ impl Rows {
 
     fn finish_with(&mut self, mut columns: Vec<ArrayRef>) -> Result<RecordBatch> {
         self.bytes = 0;
-        self.nulled += std::mem::take(&mut self.unfit).len() as u64;
         columns.extend([
             Arc::new(self.change_types.finish()) as ArrayRef,
             Arc::new(self.lsns.finish()),

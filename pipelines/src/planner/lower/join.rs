@@ -10,7 +10,7 @@ use swiftwater_engine::{Error, Result};
 use swiftwater_operators::functions::is_clock;
 use swiftwater_operators::{BroadcastJoin, JoinKind, JoinRules, PairCondition, TableSide, Unwanted, from_datafusion};
 
-use super::{Lowering, refusals};
+use super::{Lowering, refusals, row_by_row};
 use crate::planner::providers::{Input, Rows, reads_stream};
 use crate::planner::spelling::spell;
 use crate::planner::stream::{Derivation, Habit, Stream, row_schema};
@@ -131,7 +131,9 @@ impl<'a> Sides<'a> {
                 .map(|(test, nth)| format!(" {} {}", if nth == 0 { "on" } else { "and" }, spell(&test))),
         );
         text.extend(table.refresh_interval.map(|interval| format!(", reloaded every {}", format_duration(interval))));
-        text.extend(table.changes.first().map(|_| ", kept fresh by its changes"));
+        let manner =
+            if table.row_by_row.is_some() { ", kept fresh by its changes" } else { ", reloaded as it changes" };
+        text.extend(table.changes.first().map(|_| manner));
         text
     }
 }
@@ -163,12 +165,15 @@ fn table_side(lowering: &mut Lowering, sides: &Sides) -> Result<TableSide> {
         None => {}
     }
     sides.keys.iter().try_for_each(|(_, key)| refusals::check_key(key, schema))?;
+    let is_scalar = sides.is_scalar_subquery() && sides.keys.is_empty() && sides.condition.is_none();
+    let may_follow = !is_scalar && !refreshing.is_empty() && !exprs.iter().any(reads_clock);
     Ok(TableSide {
         session: lowering.session.clone(),
         plan: sides.table.clone(),
         keys: sides.keys.iter().map(|(_, key)| lowering.compile(key, schema)).collect::<Result<_>>()?,
         nulls_match: sides.node.null_equality == NullEquality::NullEqualsNull,
-        is_scalar: sides.is_scalar_subquery() && sides.keys.is_empty() && sides.condition.is_none(),
+        is_scalar,
+        row_by_row: may_follow.then(|| row_by_row::lower(lowering, sides.table)).flatten(),
         refresh_interval: refreshing.iter().filter_map(|(table, _)| table.refresh_interval()).min(),
         changes: refreshing.iter().filter_map(|(table, _)| table.changes()).collect(),
     })

@@ -11,6 +11,7 @@ mod over;
 mod project;
 mod refusals;
 mod repartition;
+mod row_by_row;
 mod scan;
 mod stream_join;
 mod union;

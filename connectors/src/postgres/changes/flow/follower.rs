@@ -9,9 +9,10 @@ use tokio::task::JoinSet;
 
 use super::marks;
 use super::pump::{Chunk, Opened, Pump};
+use super::spool::{Contents, Spool};
 use super::subject::Subject;
 use super::transient::Transient;
-use crate::postgres::changes::catalog::Description;
+use crate::postgres::changes::catalog::{Description, Part};
 use crate::postgres::changes::rows::{Rows, with_system_columns};
 use crate::postgres::changes::slot::{self, Lifetime};
 use crate::postgres::changes::snapshot::Snapshot;
@@ -25,8 +26,9 @@ const CATALOG_INTERVAL: Duration = Duration::from_secs(2);
 pub const START_AGAIN: &str = "`--full-refresh` starts again from the rows that the table has now";
 
 pub enum Start {
-    Snapshot,
+    Snapshot(Option<Spool>),
     Now,
+    Spooled { spool: Spool, contents: Contents, saved: Positions },
     Resume { lsn: Lsn, sort_key: i64, saved: Positions },
 }
 
@@ -64,10 +66,14 @@ impl Follower {
         let (opened, sort_key) = match start {
             Start::Resume { lsn, sort_key, saved } => {
                 check_unbroken(&subject, &mut control, &table, &slot, lsn, &saved).await?;
-                slot::when_free(&mut control, &slot, Instant::now() + slot::RELEASE).await?;
                 (Opened::Stream(Stream::start(wire, &slot, &subject.publication(table.oid), lsn).await?), sort_key)
             }
-            _ => (begin(&subject, &mut control, wire, &table, &slot, matches!(start, Start::Snapshot)).await?, 0),
+            Start::Spooled { spool, contents, saved } => {
+                check_unbroken(&subject, &mut control, &table, &slot, contents.lsn, &saved).await?;
+                let sort_key = contents.sort_key;
+                (Opened::Spooled(wire, spool, contents), sort_key)
+            }
+            Start::Snapshot(_) | Start::Now => (begin(&subject, &mut control, wire, &table, &slot, start).await?, 0),
         };
         let start = if let Opened::Stream(stream) = &opened { stream.position() } else { Lsn::default() };
         let names =
@@ -96,17 +102,19 @@ async fn begin(
     mut wire: Wire,
     table: &Description,
     slot: &str,
-    wants_rows: bool,
+    start: Start,
 ) -> Result<Opened> {
     let lifetime = if subject.own_publication.is_some() { Lifetime::Temporary } else { Lifetime::Lasting };
     let publication = subject.publication(table.oid);
     publication::create(control, &publication).await?;
+    // A partition that has been detached would still send its changes.
+    publication::keep_only(control, &publication, std::slice::from_ref(table)).await?;
     for part in &table.parts {
         publication::add(control, &publication, part).await?;
     }
     slot::remove(control, &mut wire, slot).await?;
-    if wants_rows {
-        return Snapshot::take(wire, slot, lifetime, table.oid, &publication).await.map(Opened::Snapshot);
+    if let Start::Snapshot(spool) = start {
+        return Ok(Opened::Snapshot(Snapshot::take(wire, slot, lifetime, table.oid, &publication).await?, spool));
     }
     let lsn = slot::create(&mut wire, slot, lifetime).await?;
     wire.query("COMMIT").await?;
@@ -122,13 +130,36 @@ async fn check_unbroken(
     lsn: Lsn,
     saved: &Positions,
 ) -> Result<()> {
-    slot::check_holds(slot::find(control, slot).await?, slot, lsn).map_err(|gap| gap.with_help(START_AGAIN))?;
-    if !table.parts.iter().all(|part| part.is_published) {
+    let found = slot::when_free(control, slot, Instant::now() + slot::RELEASE).await?;
+    slot::check_holds(found, slot, lsn).map_err(|gap| gap.with_help(START_AGAIN))?;
+    let is_new = |part: &Part| table.is_partitioned && !marks::knows(saved, table, part);
+    if !table.parts.iter().all(|part| part.is_published || is_new(part)) {
         let message =
             format!("{} was made anew or left its publication, so there is a gap in its changes", subject.name);
         return Err(Error::external(message).with_help(START_AGAIN));
     }
-    if marks::still_hold(saved, table) { Ok(()) } else { Err(altered(subject)) }
+    if !marks::still_hold(saved, table) {
+        return Err(altered(subject));
+    }
+    take_in(subject, control, table, is_new).await
+}
+
+/// Publishes the new partitions. Fails if one has had rows, which the log may lack.
+async fn take_in(
+    subject: &Subject,
+    control: &mut Control,
+    table: &Description,
+    is_new: impl Fn(&Part) -> bool,
+) -> Result<()> {
+    for part in &table.parts {
+        if is_new(part) && !publication::add_unused(control, &subject.publication(table.oid), part).await? {
+            let message = format!("{} joined {} with rows that may not be in the log", part.name, subject.name);
+            return Err(
+                Error::external(message).with_help(format!("create partitions ahead of their rows; {START_AGAIN}"))
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Ends only with a failure.
@@ -140,14 +171,19 @@ async fn watch_catalog(
     loop {
         tokio::time::sleep(CATALOG_INTERVAL).await;
         let table = subject.inspect(&mut control).await?;
-        if !table.follows_from(&known.borrow()) {
+        let earlier = known.borrow().clone();
+        if table.oid != earlier.oid || !table.follows_from(&earlier) {
             return Err(altered(&subject));
         }
+        take_in(&subject, &mut control, &table, |part| earlier.parts.iter().all(|then| then.oid != part.oid)).await?;
         known.send_replace(table);
     }
 }
 
 fn altered(subject: &Subject) -> Error {
-    Error::external(format!("{} was replaced, or its columns were altered, which is not in the log", subject.name))
-        .with_help(START_AGAIN)
+    Error::external(format!(
+        "{} was replaced or lost a partition, or its columns were altered, which is not in the log",
+        subject.name
+    ))
+    .with_help(START_AGAIN)
 }

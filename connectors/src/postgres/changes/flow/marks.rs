@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use swiftwater_engine::Positions;
 
-use crate::postgres::changes::catalog::Description;
+use crate::postgres::changes::catalog::{Description, Part};
 
 const FILE: &str = "file";
 
 pub fn note(table: &Description, positions: &mut Positions) {
-    positions.set_note(FILE, file_of(table));
+    table.parts.iter().for_each(|part| positions.set_note(&file_note(table, part), part.file.into()));
     for (column, transaction) in table.alterations() {
         positions.set_note(&format!("number of {}", column.name), column.number.into());
         positions.set_note(&format!("alteration of {}", column.name), transaction.parse().unwrap_or(0));
@@ -25,9 +25,17 @@ pub fn still_hold(saved: &Positions, table: &Description) -> bool {
         now.notes().any(|(name, value)| name.starts_with(kind) && then.get(name).is_some_and(|then| *then != value))
     };
     let is_rewritten = differs(FILE) && differs("alteration of ");
-    !is_rewritten && !differs("number of ")
+    let files = then.keys().filter(|name| name.starts_with(FILE)).count();
+    let has_every_part = files == table.parts.iter().filter(|part| knows(saved, table, part)).count();
+    has_every_part && !is_rewritten && !differs("number of ")
 }
 
-fn file_of(table: &Description) -> i64 {
-    table.parts.first().map_or(0, |part| part.file.into())
+/// Whether the table had this part when `saved` was noted.
+pub fn knows(saved: &Positions, table: &Description, part: &Part) -> bool {
+    let wanted = file_note(table, part);
+    saved.notes().any(|(name, _)| name == wanted)
+}
+
+fn file_note(table: &Description, part: &Part) -> String {
+    if table.is_partitioned { format!("{FILE} of {}", part.oid) } else { FILE.to_owned() }
 }

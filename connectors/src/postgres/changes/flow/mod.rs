@@ -8,6 +8,7 @@ mod marks;
 mod pump;
 mod reader;
 mod source;
+mod spool;
 mod subject;
 mod transient;
 

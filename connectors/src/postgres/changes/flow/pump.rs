@@ -3,18 +3,20 @@
 use std::convert::Infallible;
 
 use arrow::array::RecordBatch;
+use foldhash::HashMap;
 use swiftwater_engine::time::now_micros;
 use swiftwater_engine::{Error, Result};
 use tokio::sync::{mpsc, watch};
 
 use super::follower::START_AGAIN;
+use super::spool::{Contents, Spool};
 use super::subject::Subject;
-use crate::postgres::changes::Lsn;
 use crate::postgres::changes::catalog::Description;
 use crate::postgres::changes::rows::{Layout, Rows, Unfit};
 use crate::postgres::changes::snapshot::Snapshot;
 use crate::postgres::changes::stream::{Event, Stream};
 use crate::postgres::changes::wire::garbled;
+use crate::postgres::changes::{Lsn, Wire};
 
 pub struct Chunk {
     pub rows: RecordBatch,
@@ -28,7 +30,9 @@ pub struct Chunk {
 }
 
 pub enum Opened {
-    Snapshot(Snapshot),
+    /// With the place where it is kept first, if a later run may have to go on from the middle of it.
+    Snapshot(Snapshot, Option<Spool>),
+    Spooled(Wire, Spool, Contents),
     Stream(Stream),
 }
 
@@ -46,13 +50,19 @@ pub struct Pump {
 impl Pump {
     pub async fn run(&mut self, opened: Opened) -> Result<Infallible> {
         let mut stream = match opened {
-            Opened::Snapshot(snapshot) => self.copy(snapshot).await?,
+            Opened::Snapshot(snapshot, None) => self.copy(snapshot).await?,
+            Opened::Snapshot(mut snapshot, Some(spool)) => {
+                let layout = Layout::new(&self.sources, snapshot.names());
+                let contents = spool.fill(&mut snapshot, &mut self.rows, &layout).await?;
+                self.replay(snapshot.into_wire(), &spool, &contents).await?
+            }
+            Opened::Spooled(wire, spool, contents) => self.replay(wire, &spool, &contents).await?,
             Opened::Stream(stream) => stream,
         };
         stream.confirm_from(self.confirmed.clone());
-        let (mut layout, mut told) = (None, (stream.position(), true));
+        let (mut layouts, mut told) = (HashMap::default(), (stream.position(), true));
         loop {
-            let has_more = self.take_arrived(&mut stream, &mut layout)?;
+            let has_more = self.take_arrived(&mut stream, &mut layouts)?;
             let now = (stream.position(), !stream.is_in_transaction());
             if self.rows.len() > 0 || now != told {
                 self.send(false, now.0, now.1).await?;
@@ -71,24 +81,38 @@ impl Pump {
             self.commit_times.resize(self.rows.len(), now_micros());
             self.send(true, if has_more { Lsn::default() } else { lsn }, !has_more).await?;
             if !has_more {
-                return Stream::start(snapshot.into_wire(), &self.slot, &self.subject.publication(self.table.oid), lsn)
-                    .await;
+                return self.stream_from(snapshot.into_wire(), lsn).await;
             }
         }
     }
 
-    /// Says whether it stopped for a full batch.
-    fn take_arrived(&mut self, stream: &mut Stream, layout: &mut Option<Layout>) -> Result<bool> {
+    /// Gives every row. The reader passes over those that its checkpoint has.
+    async fn replay(&mut self, wire: Wire, spool: &Spool, contents: &Contents) -> Result<Stream> {
+        for nth in 0..contents.files {
+            let ((rows, unfit), is_whole) = (spool.read(contents, nth).await?, nth + 1 == contents.files);
+            let commit_times = vec![now_micros(); rows.num_rows()];
+            let reached = if is_whole { contents.lsn } else { Lsn::default() };
+            pass_on(&self.chunks, Chunk { rows, commit_times, unfit, is_snapshot: true, reached, is_whole }).await;
+        }
+        self.stream_from(wire, contents.lsn).await
+    }
+
+    async fn stream_from(&mut self, wire: Wire, lsn: Lsn) -> Result<Stream> {
+        Stream::start(wire, &self.slot, &self.subject.publication(self.table.oid), lsn).await
+    }
+
+    /// Says whether it stopped for a full batch. Each partition has a layout of its own.
+    fn take_arrived(&mut self, stream: &mut Stream, layouts: &mut HashMap<u32, Layout>) -> Result<bool> {
         while !self.rows.is_full() {
             match stream.next()? {
                 None => return Ok(false),
                 Some(Event::Change(stamp, change)) => {
-                    self.rows.push(&stamp, layout.as_ref().ok_or_else(garbled)?, &change)?;
+                    self.rows.push(&stamp, layouts.get(&change.relation).ok_or_else(garbled)?, &change)?;
                     self.commit_times.resize(self.rows.len(), stamp.commit_time);
                 }
                 Some(Event::Relation(relation)) => {
                     self.subject.check_sent(&self.table, &relation).map_err(|error| error.with_help(START_AGAIN))?;
-                    *layout = Some(Layout::new(&self.sources, relation.names()));
+                    layouts.insert(relation.oid, Layout::new(&self.sources, relation.names()));
                 }
                 Some(Event::Truncate(..)) => {
                     let message =
@@ -104,10 +128,14 @@ impl Pump {
     async fn send(&mut self, is_snapshot: bool, reached: Lsn, is_whole: bool) -> Result<()> {
         let unfit = std::mem::take(&mut self.rows.unfit);
         let (rows, commit_times) = (self.rows.finish()?, std::mem::take(&mut self.commit_times));
-        if self.chunks.send(Ok(Chunk { rows, commit_times, unfit, is_snapshot, reached, is_whole })).await.is_err() {
-            // The reader goes first, and the last checkpoint is yet to be confirmed.
-            std::future::pending::<()>().await;
-        }
+        pass_on(&self.chunks, Chunk { rows, commit_times, unfit, is_snapshot, reached, is_whole }).await;
         Ok(())
+    }
+}
+
+async fn pass_on(chunks: &mpsc::Sender<Result<Chunk>>, chunk: Chunk) {
+    if chunks.send(Ok(chunk)).await.is_err() {
+        // The reader goes first, and the last checkpoint is yet to be confirmed.
+        std::future::pending::<()>().await;
     }
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use swiftwater_engine::{Error, FlowContext, OpenSource, Positions, ReadRequest, Result, Source, Tracker};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::follower::{Follower, START_AGAIN, Start};
 use super::reader::{ChangeReader, Position};
+use super::spool::Spool;
 use super::subject::Subject;
 use crate::Options;
 use crate::postgres::changes::rows::{Rows, with_system_columns};
@@ -33,14 +34,28 @@ impl ChangeSource {
         Ok(source)
     }
 
-    fn resume_from(&self, saved: Option<&Positions>) -> Result<Option<Position>> {
-        let Some(saved) = saved else { return Ok(None) };
+    /// Where to read from, and the reader's place unless it starts afresh.
+    async fn start(&self, saved: Option<Positions>, spool: Option<Spool>) -> Result<(Start, Option<Position>)> {
+        let afresh = |spool| Ok((if self.wants_snapshot { Start::Snapshot(spool) } else { Start::Now }, None));
+        let Some(saved) = saved else { return afresh(spool) };
         let refuse = |why: &str| Err(Error::checkpoint(format!("the checkpoint {why}")).with_help(START_AGAIN));
-        match Position::read(saved, &self.subject.name.to_string()) {
-            None => refuse(&format!("is not of the table {}", self.subject.name)),
-            Some(position) if position.lsn != Lsn::default() => Ok(Some(position)),
-            Some(Position { rows: 0, .. }) => Ok(None),
-            Some(_) => refuse("holds a part of a snapshot, and Postgres cannot give the rest of that one"),
+        let Some(position @ Position { lsn, rows, sort_key }) = Position::read(&saved, &self.subject.name.to_string())
+        else {
+            return refuse(&format!("is not of the table {}", self.subject.name));
+        };
+        if lsn != Lsn::default() {
+            // The transaction that was cut is read again from its first row.
+            return Ok((Start::Resume { lsn, sort_key: sort_key - rows, saved }, Some(position)));
+        }
+        if let Some(spool) = spool.clone()
+            && let Some(contents) = spool.contents().await?
+        {
+            return Ok((Start::Spooled { spool, contents, saved }, Some(position)));
+        }
+        if rows == 0 {
+            afresh(spool)
+        } else {
+            refuse("holds a part of a snapshot, and the rest was not kept with these columns")
         }
     }
 }
@@ -70,17 +85,13 @@ impl Source for ChangeSource {
     }
 
     async fn open(&self, flow: &FlowContext, request: ReadRequest) -> Result<OpenSource> {
-        let (resumed, mut control) = (self.resume_from(request.resume.as_ref())?, self.subject.origin.control());
-        let start = match resumed.zip(request.resume) {
-            // The transaction that was cut is read again from its first row.
-            Some((Position { lsn, rows, sort_key }, saved)) => Start::Resume { lsn, sort_key: sort_key - rows, saved },
-            None if self.wants_snapshot => Start::Snapshot,
-            None => Start::Now,
-        };
+        let mut control = self.subject.origin.control();
         // The name outlasts a full refresh, which would otherwise leave a slot behind to fill the server's disk.
         let database: String = control.one("SELECT to_json(current_database())::text", &[]).await?;
         let reader = xxh3_64([&*database, &flow.pipeline, &flow.flow, &request.name].join("\0").as_bytes());
         let slot = self.slot.clone().unwrap_or_else(|| format!("swiftwater_flow_{reader:016x}"));
+        let spool = Spool::of(flow, &slot, &self.schema(), &request.columns)?;
+        let (start, resumed) = self.start(request.resume, spool.clone()).await?;
         let slot = flow.storage.is_some().then_some(slot);
         slot.iter()
             .for_each(|slot| tracing::info!("{}: `{}` reads the replication slot `{slot}`", flow.flow, request.name));
@@ -90,7 +101,8 @@ impl Source for ChangeSource {
         let topic = self.subject.name.to_string();
         let position = resumed.unwrap_or(Position { lsn: follower.start, rows: 0, sort_key: 0 });
         let reader = ChangeReader::new(topic.clone(), request.columns, chunks, position, follower.table.clone());
-        let tracker = Arc::new(ChangeTracker { topic, control: Mutex::new(control), follower });
+        let tracker =
+            Arc::new(ChangeTracker { topic, control: Mutex::new(control), follower, spool, cleared: OnceCell::new() });
         Ok(OpenSource { readers: vec![Box::new(reader)], tracker })
     }
 }
@@ -99,6 +111,8 @@ struct ChangeTracker {
     topic: String,
     control: Mutex<Control>,
     follower: Follower,
+    spool: Option<Spool>,
+    cleared: OnceCell<()>,
 }
 
 #[async_trait]
@@ -109,7 +123,11 @@ impl Tracker for ChangeTracker {
     }
 
     async fn committed(&self, positions: &Positions) -> Result<()> {
-        self.follower.confirmed.send_replace(Lsn(positions.get(&self.topic, 0).unwrap_or(0)));
+        let lsn = Lsn(positions.get(&self.topic, 0).unwrap_or(0));
+        self.follower.confirmed.send_replace(lsn);
+        if let Some(spool) = self.spool.as_ref().filter(|_| lsn != Lsn::default()) {
+            self.cleared.get_or_try_init(|| spool.clear()).await?;
+        }
         Ok(())
     }
 }

@@ -58,9 +58,9 @@ impl Subject {
             control.all(found, &[&self.name.quoted()]).await?.pop().ok_or_else(missing)?;
         let query = catalog::query(&format!("c.oid = {oid}"), &self.publication(oid));
         let mut table: Description = control.all(&query, &[]).await?.pop().ok_or_else(missing)?;
-        if table.is_partitioned || has_heirs {
+        if has_heirs && !table.is_partitioned {
             return Err(Error::invalid(format!(
-                "{} is partitioned or inherited from, and a flow cannot follow the tables that hold its rows",
+                "{} is inherited from, and a flow cannot follow the tables that hold its rows",
                 self.name
             ))
             .with_help("run `swiftwater feed`, and read the histories"));
