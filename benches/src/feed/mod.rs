@@ -1,7 +1,9 @@
 //! The change feed beside Postgres' own tools. It runs as the `swiftwater` program with its defaults, and is judged by
-//! what can be read in Delta.
+//! what can be read in Delta. The flows and views that read changes run in this process.
 
+mod flows;
 mod rig;
+mod view;
 mod watcher;
 
 use std::time::{Duration, Instant};
@@ -30,6 +32,9 @@ pub struct FeedBench {
     /// Rows in the one large transaction.
     #[arg(long, default_value_t = 5_000_000)]
     transaction_rows: u64,
+    /// Rows in the lookup table, and groups in the larger materialized view.
+    #[arg(long, default_value_t = 1_000_000)]
+    table_rows: u64,
 }
 
 impl FeedBench {
@@ -39,7 +44,11 @@ impl FeedBench {
         self.latency(Rig::on(&server).await?).await?;
         self.drain(Rig::on(&server).await?).await?;
         self.snapshot(Rig::on(&server).await?).await?;
-        self.large_transaction(Rig::on(&server).await?).await
+        self.large_transaction(Rig::on(&server).await?).await?;
+        flows::to_kafka(Rig::on(&server).await?).await?;
+        flows::lookup(Rig::on(&server).await?, self.table_rows).await?;
+        view::refresh(self.table_rows / 10).await?;
+        view::refresh(self.table_rows).await
     }
 
     /// The clock starts when a transaction is due, so its own commit and any delay of the load count too.
@@ -56,10 +65,7 @@ impl FeedBench {
         let rate = (transactions * size) as f64 / started.elapsed().as_secs_f64();
         rig.history.reaches(transactions * size).await?;
         let seen = |nth| rig.history.first_had((nth + 1) * size).map(|seen| seen - due(nth));
-        let mut latencies: Vec<_> = (0..transactions).filter_map(seen).collect();
-        latencies.sort();
-        let [p50, p99, most] = [50, 99, 100].map(|percent| latencies[(latencies.len() - 1) * percent / 100]);
-        println!("| Commit to readable at {rate:.0} changes/s | p50 {p50:.2?}, p99 {p99:.2?}, most {most:.2?} | |");
+        show_times(&format!("Commit to readable at {rate:.0} changes/s"), (0..transactions).filter_map(seen).collect());
         rig.finish(feed).await
     }
 
@@ -100,6 +106,12 @@ impl FeedBench {
         println!("| Peak memory for one transaction of {rows} rows | {:.0} MB | |", peak_mb(feed.id())?);
         rig.finish(feed).await
     }
+}
+
+fn show_times(measure: &str, mut times: Vec<Duration>) {
+    times.sort();
+    let [p50, p99, most] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
+    println!("| {measure} | p50 {p50:.2?}, p99 {p99:.2?}, most {most:.2?} | |");
 }
 
 fn compare(measure: &str, count: u64, ours: Duration, peer: &str, theirs: Duration) {
