@@ -30,18 +30,18 @@ impl Dataflow {
         let (storage, fits) = (self.storage.clone(), self.checkpoint_test());
         let storage = blocking(move || storage.map_or(Ok(()), |location| location.check(fits))).await;
         Error::all(checks.into_iter().chain([self.check_settings(), storage]).filter_map(Result::err))
-            .map_err(|error| error.context(place(&self.name)))
+            .map_err(|error| blame(&self.name, error))
     }
 
     /// Restores the flow from its checkpoint and sets it running on the caller's tokio runtime and the arbiters.
     /// From then on, a failure that may pass restarts it.
     pub async fn start(self, listeners: Vec<Arc<dyn Listener>>) -> Result<FlowHandle> {
-        let place = place(&self.name);
+        let name = self.name.clone();
         let start = async {
             self.check_settings()?;
             supervisor::start(self, listeners).await
         };
-        start.await.map_err(|error| error.context(place))
+        start.await.map_err(|error| blame(&name, error))
     }
 
     /// Tells whether the flow can go on from a manifest.
@@ -70,6 +70,11 @@ impl Dataflow {
     }
 }
 
-fn place(flow: &str) -> String {
-    format!("flow `{flow}`")
+/// Names the flow, also in advice to start again: the pipeline's other flows and tables need not.
+fn blame(flow: &str, error: Error) -> Error {
+    let narrowed = error.into_parts().into_iter().map(|error| match error.help() {
+        Some(help) => error.clone().with_help(help.replace("`--full-refresh`", &format!("`--full-refresh-of {flow}`"))),
+        None => error,
+    });
+    Error::all(narrowed).expect_err("an error has a part").context(format!("flow `{flow}`"))
 }

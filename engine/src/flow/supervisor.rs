@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
+use super::blame;
 use super::coordinator::{Coordinator, catching_panics};
 use super::handle::FlowHandle;
-use super::place;
 use super::reporter::{Listeners, Reporter};
 use super::storage::Storage;
 use crate::checkpoint::Claim;
@@ -49,7 +49,7 @@ pub async fn start(flow: Dataflow, listeners: Vec<Arc<dyn Listener>>) -> Result<
     tokio::spawn(async move {
         let flow = &listeners.flow;
         let outcome = catching_panics(supervisor.run(first, reporter)).await;
-        let outcome = outcome.map_err(|error| error.context(place(flow.name())));
+        let outcome = outcome.map_err(|error| blame(flow.name(), error));
         let error = outcome.clone().err();
         listeners.tell(move |listener, event| listener.on_terminated(event, error.as_ref())).await;
         flow.note_end(outcome);

@@ -19,8 +19,8 @@ pub(super) struct RunFlags {
     /// Discard the checkpoints and the pipeline's own tables, and start again. What the sinks already hold stays there
     #[arg(long)]
     full_refresh: bool,
-    /// The same for these streaming tables and materialized views alone, and for what is made from them
-    #[arg(long, value_name = "TABLES", value_delimiter = ',', conflicts_with = "full_refresh")]
+    /// The same for these tables or flows alone, and for what is made from them
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "full_refresh")]
     full_refresh_of: Vec<String>,
     /// Serve the dashboard and metrics here, such as 4040. Beyond loopback, it needs SWIFTWATER_TOKEN
     #[arg(long, value_name = "ADDR")]

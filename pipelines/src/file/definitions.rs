@@ -43,6 +43,7 @@ impl<'a> Assembly<'a> {
     fn add_definition(&mut self, kind: Kind, section: &'a Section) {
         let mut reader = section.options().reader();
         let schema = if kind == Kind::StreamingTable { reader.text("schema") } else { None };
+        let is_protected = kind != Kind::View && reader.flag("resetAllowed") == Some(false);
         let has_query = schema.is_none() || section.value("sql").is_some();
         if has_query {
             reader.required("sql");
@@ -54,7 +55,8 @@ impl<'a> Assembly<'a> {
         if !sound || !has_sinks || !self.document.top.is_sound() || stream.is_some() != has_query {
             return self.give_up_on(section);
         }
-        let defined = define(&mut self.pipeline, kind, &section.name, schema.as_deref(), stream, options);
+        let defined = define(&mut self.pipeline, kind, &section.name, schema.as_deref(), stream, options)
+            .and_then(|()| if is_protected { self.pipeline.protect_table(&section.name).map(drop) } else { Ok(()) });
         let blame = |error: Error| if error.option().is_none() { error.for_option("sql") } else { error };
         if section.report(defined.map_err(blame), self.mistakes).is_none() {
             self.give_up_on(section);

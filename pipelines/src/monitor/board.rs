@@ -1,6 +1,6 @@
 //! All that is known of a pipeline's flows from their reports. As JSON, it is the answer of `/api/flows`.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -41,6 +41,9 @@ pub struct FlowView {
     bad_rows: VecDeque<BadRowProgress>,
     failures: VecDeque<FailureProgress>,
     changes: VecDeque<Change>,
+    /// The rows that have passed and failed each, over all the reports.
+    #[serde(skip)]
+    pub(super) expectations: BTreeMap<String, [u64; 2]>,
     #[serde(skip)]
     pub(super) history: History,
     /// Present while the flow runs.
@@ -104,6 +107,11 @@ impl FlowView {
         self.history.add(&report, when_full);
         self.rows += report.rows;
         self.num_checkpoints = self.num_checkpoints.saturating_add(report.num_checkpoints);
+        for counts in &report.expectations {
+            let [passed, failed] = self.expectations.entry(counts.name.clone()).or_default();
+            (*passed, *failed) =
+                (passed.saturating_add(counts.passed_records), failed.saturating_add(counts.failed_records));
+        }
         keep_latest(&mut self.checkpoints, report.checkpoints.clone());
         keep_latest(&mut self.bad_rows, report.bad_rows.clone());
         let known = self.failures.back().map(|failure| failure.timestamp);

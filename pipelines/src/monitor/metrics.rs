@@ -65,6 +65,7 @@ impl Families<'_, '_> {
         self.counter("rows_finished", "Rows by what became of them.", |flow| {
             flow.rows.outcomes().map(|(outcome, rows)| (vec![("outcome", outcome.to_owned())], rows)).into()
         })?;
+        self.counter("expectation_rows", "Rows by whether they met an expectation.", of_expectations)?;
         self.counter("checkpoints", "Checkpoints committed.", |flow| plain([flow.num_checkpoints]))?;
         self.counter("restarts", "Restarts after a failure, tries that failed included.", |flow| {
             plain([flow.progress.as_ref().map_or(0, |report| report.restarts)])
@@ -135,6 +136,14 @@ fn lags(report: &Progress) -> impl Iterator<Item = (Labels, f64)> {
             (["source", "topic", "partition"].into_iter().zip(values).collect(), lag as f64)
         })
     })
+}
+
+fn of_expectations(flow: &FlowView) -> Vec<(Labels, u64)> {
+    let samples = flow.expectations.iter().flat_map(|(name, &counts)| {
+        let labels = |outcome: &str| vec![("expectation", name.clone()), ("outcome", outcome.to_owned())];
+        [labels("passed"), labels("failed")].into_iter().zip(counts)
+    });
+    samples.collect()
 }
 
 fn of_states(flow: &FlowView, value: fn(&StateProgress) -> u64) -> Vec<(Labels, f64)> {

@@ -27,17 +27,21 @@ fn random_change(random: &mut StdRng) -> String {
     }
 }
 
+pub(super) fn merge_example() -> Command {
+    let mut merge = Command::new(std::env::current_exe().unwrap());
+    merge.args([TEST, "--nocapture"]).env("AS_EXAMPLE", "1");
+    merge
+}
+
 /// The feed, and the three ways.
 fn start_all(lake: &Folder, database: &Database) -> [Process; 4] {
     let feed = ["feed", "start", "--schema", "public", "--to", ".", "--flush-interval", "100ms", "--url"];
     let file = |name| format!("{}/../examples/inventory/{name}.toml", env!("CARGO_MANIFEST_DIR"));
-    let mut merge = Command::new(std::env::current_exe().unwrap());
-    merge.args([TEST, "--nocapture"]).env("AS_EXAMPLE", "1");
     let commands = [
         swiftwater(lake, &[&feed[..], &[database.url().as_str()][..]].concat()),
         swiftwater(lake, &["run", &file("view")]),
         swiftwater(lake, &["run", &file("layers")]),
-        merge,
+        merge_example(),
     ];
     commands.map(|mut command| Process::spawn(command.env("LAKE", lake.path())))
 }

@@ -4,6 +4,7 @@ mod expectations;
 mod file;
 mod foreach_batch;
 mod inventory;
+mod object_store;
 mod refresh;
 mod tables;
 mod views;

@@ -119,3 +119,61 @@ async fn a_table_keeps_no_rows_or_columns_of_another_kind_of_definition() -> Res
     assert_eq!(rows(&wider, "picked").await, ["1|5|10"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn an_edit_that_takes_a_column_from_the_other_side_of_a_join_is_noticed() -> Result<()> {
+    let shop = Shop::new(&[]);
+    let joined = |select: &str, [left, right]: [&str; 2]| -> Result<Pipeline> {
+        let mut pipeline = shop.bare_pipeline();
+        for name in ["asks", "bids"] {
+            let source = pipeline.read_stream(MemorySource::new("item BIGINT, n BIGINT, at TIMESTAMP", 1)?)?;
+            pipeline.create_view(name, source.with_watermark("at", "1 second")?)?;
+        }
+        let sql = format!(
+            "SELECT {select} FROM asks {left} JOIN bids {right} ON {left}.item = {right}.item AND {left}.at = {right}.at"
+        );
+        pipeline.create_materialized_view("trades", pipeline.sql(sql)?)?;
+        Ok(pipeline)
+    };
+    shop.drain(&joined("a.n", ["a", "b"])?).await?;
+    joined("x.n", ["x", "y"])?.check().await?;
+    assert_refused(joined("b.n", ["a", "b"])?.check().await, "made by another query");
+    assert_refused(joined("a.n", ["b", "a"])?.check().await, "made by another query");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flow_can_start_again_alone() -> Result<()> {
+    let shop = Shop::new(&[(1, 5)]);
+    let counting = |sql: &str| -> Result<Pipeline> {
+        let mut pipeline = shop.pipeline(&[]);
+        pipeline.create_sink("out", MemorySink::new())?;
+        pipeline.update_flow("report", "out", pipeline.sql(sql)?);
+        Ok(pipeline)
+    };
+    shop.drain(&counting(TOTALS)?).await?;
+    let mut edited = counting("SELECT n, count(*) AS sold FROM sales GROUP BY n")?;
+    assert_refused(shop.drain(&edited).await, "`--full-refresh-of report`");
+    shop.drain(edited.full_refresh_of(["report"])?).await?;
+    assert_eq!(["sales", "report"].map(|flow| shop.rows_read_by(flow)), [0, 1]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_refresh_deletes_a_protected_table() -> Result<()> {
+    let (shop, afresh) = (Shop::new(&[(1, 5), (1, 2)]), RunOptions { full_refresh: true, ..DRAIN });
+    let protecting = |table| {
+        let mut pipeline = shop.pipeline(&[("totals", TOTALS)]);
+        pipeline.protect_table(table).unwrap();
+        pipeline
+    };
+    shop.drain(&protecting("sales")).await?;
+    shop.reports.lock().clear();
+    protecting("sales").start_with(afresh).await?.await_termination().await?;
+    assert_eq!(["sales", "totals"].map(|flow| shop.rows_read_by(flow)), [0, 2]);
+
+    assert_refused(shop.drain(protecting("sales").full_refresh_of(["sales"])?).await, "`sales`, which is protected");
+    assert_refused(protecting("totals").start_with(afresh).await, "`totals`, which is protected");
+    assert_eq!(rows(&protecting("sales"), "totals").await, ["1|7"]);
+    Ok(())
+}

@@ -13,7 +13,7 @@ fn counting(source: MemorySource) -> Pipeline {
     let mut pipeline = listening(source);
     pipeline.create_sink("out", MemorySink::new()).unwrap();
     let counts = pipeline.sql("SELECT n, count(*) AS times FROM numbers WHERE n > 0 GROUP BY n").unwrap();
-    pipeline.update_flow("counts", "out", counts);
+    pipeline.update_flow("counts", "out", counts).expect("once", "times = 1");
     pipeline
 }
 
@@ -31,6 +31,8 @@ async fn the_metrics_count_every_row_and_pass_promtool() {
     for (name, more_labels, value) in [
         ("rows_read_total", "", "4"),
         ("rows_finished_total", r#",outcome="filtered""#, "1"),
+        ("expectation_rows_total", r#",expectation="once",outcome="passed""#, "2"),
+        ("expectation_rows_total", r#",expectation="once",outcome="failed""#, "1"),
         ("e2e_latency_seconds_count", "", "3"),
         ("e2e_latency_seconds_bucket", r#",le="+Inf""#, "3"),
         ("lag_offsets", r#",source="numbers",topic="memory",partition="0""#, "0.0"),

@@ -35,6 +35,8 @@ pub(super) struct OwnTable {
     location: Location,
     stored: Arc<Stored>,
     kind: Kind,
+    /// From a full refresh.
+    is_protected: bool,
 }
 
 enum Kind {
@@ -72,7 +74,7 @@ impl Pipeline {
                 (Kind::Recomputed(inputs), Stream::read(self.session.clone(), name, Origin::Source(source))?)
             }
         };
-        self.add_table(name, OwnTable { location, stored, kind })?;
+        self.add_table(name, OwnTable { location, stored, kind, is_protected: false })?;
         Ok(self.update_flow(name, name, stream))
     }
 
@@ -112,7 +114,7 @@ impl Pipeline {
     fn add_streaming_table(&mut self, name: &str, columns: &Schema) -> Result<()> {
         let (location, stored) = self.place_table(name, columns)?;
         let kind = Kind::Streaming(delta_at(&location, &stored.schema).into_source()?);
-        self.add_table(name, OwnTable { location, stored, kind })
+        self.add_table(name, OwnTable { location, stored, kind, is_protected: false })
     }
 
     fn add_table(&mut self, name: &str, table: OwnTable) -> Result<()> {
