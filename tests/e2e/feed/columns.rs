@@ -1,5 +1,8 @@
 //! Values of every type, and columns that change.
 
+use serde_json::json;
+use swiftwater_tests::delta_peer;
+
 use super::*;
 
 #[tokio::test]
@@ -144,4 +147,25 @@ async fn names_that_delta_cannot_take_are_changed() {
         assert_eq!(case.query("lb____a__b__history", columns).await, ["1|2|3|4"]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn python_reads_a_history_that_has_gained_columns_and_been_rewritten() {
+    let server = logical().start().await;
+    let case = Case::on(&server).await;
+    let feed = case.start_after("CREATE TABLE t (n int, until date); INSERT INTO t VALUES (1, '2026-03-01')").await;
+    case.apply(&feed, ["UPDATE t SET until = 'infinity'"]).await;
+    case.apply(&feed, ["ALTER TABLE t ALTER n TYPE bigint USING n + 1"]).await;
+    let mut rows = delta_peer(&["read", case.folder.path().join("lb_t_history").to_str().unwrap()], &[]).await;
+    rows.sort_by_key(|row| row["_sort_by"].as_i64());
+    let read = rows.iter().map(|row| json!([row["_pg_change_type"], row["n"], row["until"], row["_pg_nulled"]]));
+    let infinite = r#"{"until":"infinity"}"#;
+    let expected = [
+        json!(["insert", 1, "2026-03-01", null]),
+        json!(["update_preimage", 1, "2026-03-01", null]),
+        json!(["update_postimage", 1, null, infinite]),
+        json!(["delete", 1, null, infinite]),
+        json!(["insert", 2, null, infinite]),
+    ];
+    assert_eq!(read.collect::<Vec<_>>(), expected);
 }
