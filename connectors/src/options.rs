@@ -128,6 +128,14 @@ impl OptionReader {
         self.parsed(name, parse_duration)
     }
 
+    /// A number of bytes above 0, which may have a unit.
+    pub fn size(&mut self, name: &'static str) -> Option<std::num::NonZeroU64> {
+        self.parsed(name, |text| {
+            let bytes = text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+            bytes.ok_or_else(|| Error::invalid(format!("`{text}` is not a size above 0, such as `64 MB`")))
+        })
+    }
+
     /// Comma-separated entries, trimmed, without the empty ones.
     pub fn list(&mut self, name: &'static str) -> Option<Vec<String>> {
         let text = self.text(name)?;

@@ -22,6 +22,8 @@ pub struct Dataflow {
     pub interval: Option<Duration>,
     /// The most actors in a stage.
     pub parallelism: usize,
+    /// The bytes of state beyond which keys move to disk. Stateful steps and their actors get equal shares.
+    pub state_memory: u64,
     /// The flow's own place for its checkpoint. Without one, every run is a first run.
     pub storage: Option<Location>,
     /// Discards the checkpoint and starts again.
@@ -94,6 +96,12 @@ impl Stage {
         };
         stages.push(self);
         stages
+    }
+
+    /// How many operators have state, in this stage and all before it.
+    pub fn stateful_steps(&self) -> usize {
+        let operators = self.flatten().into_iter().flat_map(|stage| &stage.operators);
+        operators.filter_map(|operator| operator.state_identity()).count()
     }
 
     /// Every source that feeds this stage, with its name.

@@ -40,6 +40,17 @@ impl Agenda {
         }
     }
 
+    /// The time of the slot's next visit, or [`NEVER`].
+    pub fn visit_of(&self, slot: Slot) -> i64 {
+        if (slot as usize) < self.booked.len() { self.booked[slot] } else { NEVER }
+    }
+
+    pub fn cancel(&mut self, slot: Slot) {
+        if (slot as usize) < self.booked.len() {
+            self.booked[slot] = NEVER;
+        }
+    }
+
     /// The time of the next visit, which may turn out to be void.
     pub fn next(&self) -> Option<i64> {
         self.visits
@@ -80,8 +91,9 @@ impl Agenda {
         (visits, expired)
     }
 
+    /// With as many void visits as it lets gather, so that the figure does not jump.
     pub fn bytes(&self) -> usize {
-        self.booked.bytes() + (self.in_order.capacity() + self.visits.capacity()) * size_of::<(i64, Slot)>()
+        self.booked.bytes() + 2 * self.booked.len() * size_of::<(i64, Slot)>()
     }
 
     #[cold]

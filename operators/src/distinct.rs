@@ -6,7 +6,7 @@ use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use swiftwater_engine::state::{KeyedState, Keys, Removable, Slot, SlotVec, State, StateTable, Values};
+use swiftwater_engine::state::{KeyedState, Keys, Loaded, Slot, SlotVec, State, StateTable, Values, Visit};
 use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{
     Batch, FlowContext, Now, Operator, OperatorPlan, Output, Result, Standing, StateIdentity, Timed,
@@ -130,19 +130,22 @@ impl Values for Seen {
         Ok(())
     }
 
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<Loaded> {
         self.remember(slot, Saved::new(saved).last_time()?.unwrap_or(NEVER));
-        Ok(())
+        Ok(Loaded::AsSaved)
     }
 
     fn bytes(&self) -> usize {
         self.expiries.bytes() + self.agenda.bytes()
     }
-}
 
-impl Removable for Seen {
     fn clear(&mut self, slot: Slot) -> Result<()> {
         self.expiries[slot] = NO_WATERMARK;
+        self.agenda.cancel(slot);
         Ok(())
+    }
+
+    fn next_visit(&self, slot: Slot) -> Visit {
+        Visit::at_watermark(self.agenda.visit_of(slot))
     }
 }

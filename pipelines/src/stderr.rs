@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 use swiftwater_engine::{Error, secrets};
 use tracing_subscriber::EnvFilter;
 
+/// The store of cold state returns every failure that matters, and logs needless ones as a flow clears it away.
+const DEFAULT_FILTER: &str = "warn,lsm_tree=off";
+
 /// The target of what the command line says whatever `RUST_LOG` holds.
 const NOTES: &str = "swiftwater::notes";
 
@@ -26,7 +29,7 @@ pub enum LogFormat {
 
 /// Without this, a flow that waits for its database would do so in silence. A logger that is already set up stays.
 pub fn start_logging(format: LogFormat) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn"));
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(DEFAULT_FILTER));
     let filter = filter.add_directive(format!("{NOTES}=info").parse().expect("the directive is valid"));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| AboveBars);
     // A failure to log would itself be reported with `eprintln!`, which panics once standard error is closed.

@@ -19,7 +19,7 @@ pub struct Step {
     watermark: i64,
     late_rows: u64,
     activity: StepActivity,
-    /// Runs while the operator waits for calls of its own, and takes no rows.
+    /// Runs while the operator waits for calls of its own or for the disk, and takes no rows.
     full: Stopwatch,
 }
 
@@ -84,6 +84,10 @@ impl Chain {
         self.outlet.is_drained()
     }
 
+    pub fn uses_disk(&mut self) -> bool {
+        self.steps.iter_mut().filter_map(|step| step.operator.state()).any(|state| state.uses_disk())
+    }
+
     pub fn push_read(&mut self, read: Output) -> Result<()> {
         self.rows += read.bad_rows.len() as u64;
         self.bad_rows.handle("source", &read.bad_rows)?;
@@ -123,18 +127,29 @@ impl Chain {
         let mut all = Standing { load: Load::Settled, watermark: input.time, wake_at: None };
         for index in 0..self.steps.len() {
             let step = &mut self.steps[index];
-            let Some(timed) = step.operator.timed() else { continue };
-            step.watermark = step.watermark.max(all.watermark);
-            let (started, mut output) = (Instant::now(), Output::default());
-            let standing = timed.advance(Now { clock, watermark: step.watermark }, cx, &mut output)?;
-            step.activity.note(0, &output, started);
-            step.full.run_if(standing.load == Load::Full);
-            self.pass_on(index, output)?;
-            if standing.load == Load::Due {
-                return Ok(standing);
+            let now = Now { clock, watermark: step.watermark.max(all.watermark) };
+            if let Some(timed) = step.operator.timed() {
+                step.watermark = now.watermark;
+                let (started, mut output) = (Instant::now(), Output::default());
+                let standing = timed.advance(now, cx, &mut output)?;
+                step.activity.note(0, &output, started);
+                step.full.run_if(standing.load == Load::Full);
+                self.pass_on(index, output)?;
+                if standing.load == Load::Due {
+                    return Ok(standing);
+                }
+                let wake_at = all.wake_at.into_iter().chain(standing.wake_at).min();
+                all = Standing { load: all.load.max(standing.load), watermark: standing.watermark, wake_at };
             }
-            let wake_at = all.wake_at.into_iter().chain(standing.wake_at).min();
-            all = Standing { load: all.load.max(standing.load), watermark: standing.watermark, wake_at };
+            let step = &mut self.steps[index];
+            if let Some(state) = step.operator.state() {
+                let standing = state.tend(now, cx)?;
+                step.full.run_if(standing.load == Load::Full);
+                if standing.load != Load::Settled {
+                    return Ok(standing);
+                }
+                all.wake_at = all.wake_at.into_iter().chain(standing.wake_at).min();
+            }
         }
         self.send_watermark(Mark { time: all.watermark, idle: input.idle && all.load == Load::Settled });
         Ok(all)

@@ -8,6 +8,7 @@ pub mod arbiters;
 pub mod bad_rows;
 pub mod barrier;
 pub mod chain;
+pub mod detach;
 pub mod lane;
 pub mod ledger;
 pub mod operator_task;

@@ -32,6 +32,10 @@ impl OperatorTask {
         Self { inbox, chain, limit, held: None, watermark: Mark::default(), alarm, catching_up_to: None }
     }
 
+    pub fn uses_disk(&mut self) -> bool {
+        self.chain.uses_disk()
+    }
+
     /// Does what is due, or else handles one message.
     fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         ready!(self.chain.poll_room(cx));

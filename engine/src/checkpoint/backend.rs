@@ -1,6 +1,7 @@
 //! The little that checkpoints need of a place to keep files.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use crate::Result;
 
@@ -19,12 +20,20 @@ pub trait Backend: Send + Sync {
     /// `None` if there is no such file.
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
 
+    /// Some of a file's bytes, or fewer if it ends before the range does.
+    fn read_range(&self, name: &str, range: Range<u64>) -> Result<Option<Vec<u8>>>;
+
     /// Writes a file that nothing names yet. Until a `create` has come `after` it, a crash may leave any part of it.
     fn draft(&self, name: &str, contents: Contents) -> Result<()>;
 
     /// The file appears whole or not at all, only `after` those drafts are durable, and is itself durable on return.
     /// False if the name is taken, which it may be by an earlier try of this very call.
     fn create(&self, name: &str, contents: Contents, after: &[&str]) -> Result<bool>;
+
+    /// Like `create`, for a file of any size whose name no one else can take.
+    fn publish(&self, name: &str, contents: Contents) -> Result<()> {
+        self.create(name, contents, &[]).map(drop)
+    }
 
     /// Files that are already gone are no error.
     fn remove(&self, names: &[String]) -> Result<()>;

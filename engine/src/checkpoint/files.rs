@@ -1,6 +1,7 @@
 //! A checkpoint's files on any back end: their names, and what it means when one is damaged or gone.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -82,12 +83,18 @@ impl Files {
     }
 
     pub fn read_delta(&self, file: &StateFile) -> Result<Delta> {
-        self.parse(&file.name, self.0.read(&file.name)?, Delta::from_file)
+        self.read_with(&file.name, None, Delta::from_file)
     }
 
-    pub fn read_state(&self, files: &[StateFile], keep_removals: bool) -> Result<Delta> {
-        let deltas = files.iter().map(|file| self.read_delta(file));
-        Ok(Delta::merge(&deltas.collect::<Result<Vec<_>>>()?, keep_removals))
+    /// Parses a range of a file, or all of it.
+    pub fn read_with<T>(
+        &self,
+        name: &str,
+        range: Option<Range<u64>>,
+        parse: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        let bytes = range.map_or_else(|| self.0.read(name), |range| self.0.read_range(name, range))?;
+        self.parse(name, bytes, parse)
     }
 
     /// It becomes durable with the first manifest that names it.
@@ -98,9 +105,7 @@ impl Files {
     }
 
     pub fn write_state(&self, name: String, delta: &Delta) -> Result<StateFile> {
-        if !self.create(&name, &|out| delta.write_file(out), &[])? {
-            return Err(self.damaged(&name, Error::checkpoint("it does not hold what was just written")));
-        }
+        self.0.publish(&name, &|out| delta.write_file(out))?;
         Ok(StateFile { name, bytes: delta.file_size() })
     }
 
@@ -127,7 +132,7 @@ impl Files {
         file.and_then(|file| parse(&file)).map_err(|error| self.damaged(name, error))
     }
 
-    fn damaged(&self, name: &str, error: Error) -> Error {
+    pub fn damaged(&self, name: &str, error: Error) -> Error {
         let error = error.context(format!("cannot use checkpoint file {}", self.0.path_of(name)));
         if error.help().is_some() { error } else { error.with_help(format!("restore the folder, or {START_AGAIN}")) }
     }

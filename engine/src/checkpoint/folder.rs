@@ -1,7 +1,8 @@
 //! Checkpoint files in a local folder. They survive a power cut once a call has returned.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
@@ -66,6 +67,16 @@ impl Backend for Folder {
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
         unless(io::ErrorKind::NotFound, fs::read(self.0.join(name))).map_err(self.failed("read", name))
+    }
+
+    fn read_range(&self, name: &str, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+        let read = || {
+            let (mut file, length) = (File::open(self.0.join(name))?, range.end - range.start);
+            let mut bytes = Vec::with_capacity(length as usize);
+            file.seek(SeekFrom::Start(range.start))?;
+            file.take(length).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        unless(io::ErrorKind::NotFound, read()).map_err(self.failed("read", name))
     }
 
     fn draft(&self, name: &str, contents: Contents) -> Result<()> {

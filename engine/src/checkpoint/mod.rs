@@ -13,6 +13,7 @@ mod files;
 mod folder;
 mod location;
 mod manifest;
+mod merging;
 mod ownership;
 mod recovery;
 mod snapshot;

@@ -8,9 +8,10 @@ use super::compaction::Compaction;
 use super::files::Files;
 use super::location::Location;
 use super::manifest::{Checkpoint, Manifest, SavedOperator};
+use super::merging::merge;
 use super::ownership::{Claim, Ownership};
-use crate::state::Delta;
-use crate::{Error, ErrorKind, Result};
+use crate::state::{Delta, KEY_GROUPS, owner_of};
+use crate::{Error, ErrorKind, Operator, Result};
 
 pub struct Store {
     files: Files,
@@ -37,9 +38,15 @@ impl Store {
         self.ownership.confirm()
     }
 
-    /// Every key that the operator holds.
-    pub fn read_state(&self, operator: &SavedOperator) -> Result<Delta> {
-        self.files.read_state(&operator.files, false).map_err(|error| self.explain(error))
+    /// Deals every saved key out to the actor that owns its group.
+    pub fn restore(&self, saved: &SavedOperator, actors: &mut [Box<dyn Operator>]) -> Result<()> {
+        let restored = merge(&self.files, &saved.files, false, |keys| {
+            (0..KEY_GROUPS).try_for_each(|group| {
+                let Some(state) = actors[owner_of(group, actors.len())].state() else { return Ok(()) };
+                keys.changes(group).try_for_each(|(key, value)| state.restore(key, value.unwrap_or_default()))
+            })
+        });
+        restored.map_err(|error| self.explain(error))
     }
 
     pub fn add_delta(&mut self, operator: &mut SavedOperator, delta: &Delta) -> Result<()> {

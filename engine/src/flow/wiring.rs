@@ -14,6 +14,7 @@ use super::storage::Storage;
 use crate::actors::arbiters::Placement;
 use crate::actors::bad_rows::{BadRows, Policy};
 use crate::actors::chain::{Chain, Step};
+use crate::actors::detach::Detachable;
 use crate::actors::lane::Inbox;
 use crate::actors::ledger::Ledger;
 use crate::actors::operator_task::OperatorTask;
@@ -24,7 +25,6 @@ use crate::actors::source_task::SourceTask;
 use crate::actors::worker::{Task, Tether, Worker};
 use crate::checkpoint::Checkpoint;
 use crate::progress::{StageKind, StageProgress};
-use crate::state::{KEY_GROUPS, owner_of};
 use crate::time::{EventTime, NO_WATERMARK};
 use crate::{
     Dataflow, Error, FlowContext, OnBadRow, Operator, OperatorPlan, ReadRequest, Reader, Result, Routing, SinkTerms,
@@ -206,18 +206,13 @@ impl<'a> Wiring<'a> {
     }
 
     async fn open_operators(&mut self, plan: &dyn OperatorPlan, count: usize) -> Result<Vec<Box<dyn Operator>>> {
-        let operators = plan.open(self.context, count).await?;
+        let mut operators = plan.open(self.context, count).await?;
         let Some(identity) = plan.state_identity() else { return Ok(operators) };
         self.checkpoint_parts += count;
         let saved = self.checkpoint.operators[&identity.name].clone();
-        let restored = self.storage.with(operators, move |store, operators| {
-            let keys = store.read_state(&saved)?;
-            for group in 0..KEY_GROUPS {
-                let Some(state) = operators[owner_of(group, count)].state() else { continue };
-                keys.changes(group).try_for_each(|(key, value)| state.restore(key, value.unwrap_or_default()))?;
-            }
-            Ok(())
-        });
+        let budget = self.flow.state_memory / (self.flow.stage.stateful_steps() * count) as u64;
+        operators.iter_mut().filter_map(|operator| operator.state()).for_each(|state| state.limit_memory(budget));
+        let restored = self.storage.with(operators, move |store, operators| store.restore(&saved, operators));
         restored.await.map_err(|error| error.context(format!("restoring {}", identity.name)))
     }
 
@@ -237,7 +232,8 @@ impl<'a> Wiring<'a> {
             match feed {
                 Feed::Inbox(inbox) => {
                     let (chain, clock) = (Chain::new(steps, None, outlet, self.bad_rows()), self.context.clock.clone());
-                    self.start(stage, index, move || OperatorTask::new(inbox, chain, clock));
+                    let tether = self.tether.clone();
+                    self.start(stage, index, move || Detachable::new(OperatorTask::new(inbox, chain, clock), tether));
                 }
                 Feed::Reader(source, reader, watermarks) => {
                     let chain = Chain::new(steps, watermarks, outlet, self.bad_rows());

@@ -139,6 +139,11 @@ pub struct StateProgress {
     /// Rows that came too late.
     pub num_rows_dropped_by_watermark: u64,
     pub memory_used_bytes: u64,
+    /// Those of `num_rows_total` that have left memory.
+    #[serde(default)]
+    pub num_rows_on_disk: u64,
+    #[serde(default)]
+    pub disk_used_bytes: u64,
     pub num_shuffle_partitions: usize,
 }
 

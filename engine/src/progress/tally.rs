@@ -99,6 +99,8 @@ impl Tally {
             state.num_rows_removed += size.removals;
             state.num_rows_dropped_by_watermark += late_rows;
             state.memory_used_bytes += size.bytes;
+            state.num_rows_on_disk += size.keys_on_disk;
+            state.disk_used_bytes += size.disk_bytes;
             state.num_shuffle_partitions += 1;
         }
     }

@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
 use super::Keys;
-use super::delta::take_varint;
+use super::record::take_varint;
 use crate::{Error, Result};
 
 impl Keys {

@@ -3,33 +3,19 @@
 //! A barrier copies nothing. It only notes that the slots changed in its epoch are owed. They are then saved a few
 //! at a time between batches, and one that a row is about to change is saved first.
 
+mod spilling;
+
+use std::task::Context;
+
+use futures::executor::block_on;
+use futures::future::poll_fn;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use smallvec::SmallVec;
 
-use super::{Delta, KEY_GROUPS, Keys, Slot, SlotVec, State, StateSize, group_of, hash_key};
-use crate::Result;
-
-/// The values of a [`KeyedState`], in whatever layout suits the operator.
-pub trait Values {
-    /// Adds the next slot, with the value of a key that has had no rows.
-    fn push_empty(&mut self) -> Result<()>;
-
-    /// Appends the slot's value to `out` and leaves it usable. Later releases must be able to load these bytes.
-    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()>;
-
-    /// Gives an empty slot a saved value.
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()>;
-
-    /// Memory in use. Called for every progress report, so it should not visit every slot.
-    fn bytes(&self) -> usize;
-}
-
-/// Values whose keys can leave.
-pub trait Removable: Values {
-    /// Makes the slot as `push_empty` left it, ready for another key.
-    fn clear(&mut self, slot: Slot) -> Result<()>;
-}
+use super::cold::Cold;
+use super::{Delta, KEY_GROUPS, Keys, Loaded, Slot, SlotVec, State, StateSize, Values, group_of, hash_key};
+use crate::{Now, Result, Standing};
 
 pub struct KeyedState<V> {
     values: V,
@@ -43,33 +29,42 @@ pub struct KeyedState<V> {
     owed: Vec<Slot>,
     /// What is owed and already saved.
     delta: Delta,
-    /// The keys that were removed in this epoch.
-    removed: Delta,
+    /// The keys that have left memory in this epoch, for good or for the disk.
+    next_delta: Delta,
     updates: u64,
     removals: u64,
-    spilled_key_bytes: usize,
+    long_key_bytes: usize,
+    budget: usize,
+    /// Present once the budget has been passed.
+    cold: Option<Box<Cold>>,
+    /// The slot that was last considered for the disk.
+    hand: Slot,
 }
 
+#[derive(Default)]
 struct KeyEntry {
     key: SmallVec<[u8; 22]>,
     /// The epoch of the change that has yet to be saved, or `SAVED`.
     unsaved_in: u32,
+    is_taken: bool,
     /// A key that comes and goes within an epoch costs the checkpoint nothing.
     was_ever_saved: bool,
+    has_copy_on_disk: bool,
+    /// Its recent rows. Counted only once the budget has been passed.
+    uses: u8,
 }
 
 impl KeyEntry {
-    fn new(key: &[u8]) -> Self {
-        Self { key: SmallVec::from_slice(key), unsaved_in: SAVED, was_ever_saved: false }
-    }
-
-    fn spilled_bytes(&self) -> usize {
+    fn long_key_bytes(&self) -> usize {
         if self.key.spilled() { self.key.len() } else { 0 }
     }
 }
 
 const SAVED: u32 = 0;
 const SLOTS_PER_STEP: usize = 1024;
+/// A slot's share of the tables and of the lists of slots.
+const SLOT_OVERHEAD: usize = 16;
+const RESTORED_BETWEEN_LOOKS: usize = 64;
 
 impl<V: Values> KeyedState<V> {
     pub fn new(values: V) -> Self {
@@ -82,10 +77,13 @@ impl<V: Values> KeyedState<V> {
             changed: Vec::new(),
             owed: Vec::new(),
             delta: Delta::default(),
-            removed: Delta::default(),
+            next_delta: Delta::default(),
             updates: 0,
             removals: 0,
-            spilled_key_bytes: 0,
+            long_key_bytes: 0,
+            budget: usize::MAX,
+            cold: None,
+            hand: 0,
         }
     }
 
@@ -93,6 +91,7 @@ impl<V: Values> KeyedState<V> {
     pub fn update(&mut self, keys: &Keys) -> Result<(Vec<Slot>, &mut V)> {
         // Each pass is a short loop, so that the cache misses of neighbouring rows overlap.
         let hashes: Vec<_> = keys.iter().map(|(_, hash)| hash).collect();
+        self.recall_batch(keys, &hashes)?;
         let guess = |&hash: &u64| self.tables[group_of(hash)].find(hash, |_| true).copied();
         let mut guesses: Vec<_> = hashes.iter().map(guess).collect();
         for (row, guess) in guesses.iter_mut().enumerate() {
@@ -107,6 +106,9 @@ impl<V: Values> KeyedState<V> {
             };
             self.change(slot)?;
             slots.push(slot);
+        }
+        if self.cold.is_some() {
+            slots.iter().for_each(|&slot| self.entries[slot].uses = self.entries[slot].uses.saturating_add(1));
         }
         self.updates += slots.len() as u64;
         Ok((slots, &mut self.values))
@@ -137,9 +139,30 @@ impl<V: Values> KeyedState<V> {
         &self.entries[slot].key
     }
 
-    /// The slot of every key, in no order.
+    /// The slot of every key in memory, in no order.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.tables.iter().flatten().copied()
+    }
+
+    /// Forgets the key in the slot, which another key may then get.
+    pub fn remove(&mut self, slot: Slot) -> Result<()> {
+        if !self.entries[slot].is_taken {
+            return Ok(());
+        }
+        self.save_if_owed(slot)?;
+        let entry = &self.entries[slot];
+        if entry.was_ever_saved {
+            self.next_delta.set(&entry.key, None);
+        }
+        if let Some(cold) = self.cold.as_mut().filter(|_| entry.has_copy_on_disk) {
+            cold.forget(&entry.key);
+        }
+        self.removals += 1;
+        self.vacate(slot, hash_key(&entry.key))
+    }
+
+    fn is_in_memory(&self, key: &[u8], hash: u64) -> bool {
+        self.tables[group_of(hash)].find(hash, |&slot| self.key(slot) == key).is_some()
     }
 
     #[inline]
@@ -152,11 +175,11 @@ impl<V: Values> KeyedState<V> {
                 let slot = self.free.pop().unwrap_or(entries.len() as Slot);
                 if slot as usize == entries.len() {
                     self.values.push_empty()?;
-                    self.entries.push(KeyEntry::new(&[]));
+                    self.entries.push(KeyEntry::default());
                 }
                 vacant.insert(slot);
-                self.entries[slot] = KeyEntry::new(key);
-                self.spilled_key_bytes += self.entries[slot].spilled_bytes();
+                self.entries[slot] = KeyEntry { key: SmallVec::from_slice(key), is_taken: true, ..KeyEntry::default() };
+                self.long_key_bytes += self.entries[slot].long_key_bytes();
                 Ok(slot)
             }
         }
@@ -170,23 +193,32 @@ impl<V: Values> KeyedState<V> {
         (entry.unsaved_in, entry.was_ever_saved) = (SAVED, true);
         self.delta.put(&entry.key, |out| self.values.save(slot, out))
     }
-}
 
-impl<V: Removable> KeyedState<V> {
-    /// Forgets the key in the slot, which another key may then get.
-    pub fn remove(&mut self, slot: Slot) -> Result<()> {
-        let hash = hash_key(self.key(slot));
-        let Ok(found) = self.tables[group_of(hash)].find_entry(hash, |&other| other == slot) else { return Ok(()) };
-        found.remove();
-        self.save_if_owed(slot)?;
-        let entry = std::mem::replace(&mut self.entries[slot], KeyEntry::new(&[]));
-        if entry.was_ever_saved {
-            self.removed.remove(&entry.key);
+    /// Adds a key that a checkpoint has, or is about to get.
+    fn load(&mut self, key: &[u8], hash: u64, value: &[u8]) -> Result<Slot> {
+        let slot = self.slot_of(key, hash)?;
+        self.entries[slot].was_ever_saved = true;
+        if self.values.load(slot, value)? == Loaded::Outdated {
+            self.change(slot)?;
         }
-        self.spilled_key_bytes -= entry.spilled_bytes();
-        self.removals += 1;
+        Ok(slot)
+    }
+
+    fn vacate(&mut self, slot: Slot, hash: u64) -> Result<()> {
+        if let Ok(found) = self.tables[group_of(hash)].find_entry(hash, |&other| other == slot) {
+            found.remove();
+        }
+        self.long_key_bytes -= std::mem::take(&mut self.entries[slot]).long_key_bytes();
         self.free.push(slot);
         self.values.clear(slot)
+    }
+
+    fn keys_in_memory(&self) -> usize {
+        self.entries.len() - self.free.len()
+    }
+
+    fn bytes_in_memory(&self) -> usize {
+        self.entries.bytes() + self.entries.len() * SLOT_OVERHEAD + self.long_key_bytes + self.values.bytes()
     }
 }
 
@@ -194,11 +226,14 @@ impl<V: Values> State for KeyedState<V> {
     fn begin_snapshot(&mut self) {
         debug_assert!(self.owed.is_empty(), "one checkpoint runs at a time");
         std::mem::swap(&mut self.owed, &mut self.changed);
-        std::mem::swap(&mut self.delta, &mut self.removed);
+        std::mem::swap(&mut self.delta, &mut self.next_delta);
         self.epoch = self.epoch.checked_add(1).unwrap_or(1);
     }
 
     fn continue_snapshot(&mut self) -> Result<Option<Delta>> {
+        if self.cold.is_some() {
+            self.delta.overflow_beyond(self.delta_budget())?;
+        }
         for _ in 0..SLOTS_PER_STEP {
             let Some(slot) = self.owed.pop() else { return Ok(Some(std::mem::take(&mut self.delta))) };
             self.save_if_owed(slot)?;
@@ -207,16 +242,30 @@ impl<V: Values> State for KeyedState<V> {
     }
 
     fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let slot = self.slot_of(key, hash_key(key))?;
-        self.entries[slot].was_ever_saved = true;
-        self.values.load(slot, value)
+        self.load(key, hash_key(key), value)?;
+        if self.keys_in_memory().is_multiple_of(RESTORED_BETWEEN_LOOKS) {
+            while block_on(poll_fn(|cx| self.poll_make_room(cx)))? {}
+        }
+        Ok(())
+    }
+
+    fn limit_memory(&mut self, bytes: u64) {
+        self.budget = bytes.try_into().unwrap_or(usize::MAX);
+    }
+
+    fn tend(&mut self, now: Now, cx: &mut Context<'_>) -> Result<Standing> {
+        self.move_keys(now, cx)
+    }
+
+    fn uses_disk(&self) -> bool {
+        self.cold.is_some()
     }
 
     fn size(&self) -> StateSize {
-        let tables: usize = self.tables.iter().map(HashTable::allocation_size).sum();
-        let bytes = tables + self.entries.bytes() + self.spilled_key_bytes + self.values.bytes();
-        let keys = (self.entries.len() - self.free.len()) as u64;
-        StateSize { keys, bytes: bytes as u64, updates: self.updates, removals: self.removals }
+        let (keys_on_disk, buffers, disk_bytes) =
+            self.cold.as_ref().map_or((0, 0, 0), |cold| (cold.keys(), cold.bytes(), cold.disk_bytes()));
+        let (keys, bytes) = (self.keys_in_memory() as u64 + keys_on_disk, (self.bytes_in_memory() + buffers) as u64);
+        StateSize { keys, bytes, keys_on_disk, disk_bytes, updates: self.updates, removals: self.removals }
     }
 }
 

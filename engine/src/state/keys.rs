@@ -6,7 +6,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, downcast_dictionary_array, downcast_primitive_array};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, ToByteSlice};
 
-use super::delta::put_varint;
+use super::record::put_varint;
 use crate::{Error, Result};
 
 /// Also the most actors that one stateful step can have.

@@ -2,13 +2,13 @@
 
 use std::task::Context;
 
-use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, StateTable, Values};
-use swiftwater_engine::{Batch, Load, Now, Operator, Output, Result, Standing, Timed};
+use swiftwater_engine::state::{KeyedState, Loaded, Slot, SlotVec, State, StateTable, Values, Visit};
+use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
 use crate::agenda::Agenda;
-use crate::event_time::{VISITS_PER_STEP, standing};
+use crate::event_time::standing;
 use crate::saved::Saved;
 
 pub struct Aggregator {
@@ -27,19 +27,11 @@ struct Expiry {
     now: i64,
     last_rows: SlotVec<i64>,
     agenda: Agenda,
-    /// Loaded with no time. They are saved again with one, or every restart would start their TTL afresh.
-    undated: Vec<Slot>,
 }
 
 impl Aggregator {
     pub fn new(plan: Aggregate, ttl: Option<i64>, now: i64) -> Self {
-        let expiry = ttl.map(|ttl| Expiry {
-            ttl,
-            now,
-            last_rows: SlotVec::default(),
-            agenda: Agenda::default(),
-            undated: Vec::new(),
-        });
+        let expiry = ttl.map(|ttl| Expiry { ttl, now, last_rows: SlotVec::default(), agenda: Agenda::default() });
         Self { state: KeyedState::new(Groups { columns: Columns::new(&plan.calls), expiry }), plan }
     }
 }
@@ -76,11 +68,6 @@ impl Timed for Aggregator {
     fn advance(&mut self, now: Now, _cx: &mut Context<'_>, _output: &mut Output) -> Result<Standing> {
         let Some(expiry) = &mut self.state.values_mut().expiry else { return Ok(standing(0, now.watermark)) };
         expiry.now = now.clock;
-        if !expiry.undated.is_empty() {
-            let undated = expiry.undated.split_off(expiry.undated.len().saturating_sub(VISITS_PER_STEP));
-            undated.into_iter().try_for_each(|slot| self.state.change(slot).map(drop))?;
-            return Ok(Standing { load: Load::Due, watermark: now.watermark, wake_at: None });
-        }
         let Expiry { ttl, last_rows, agenda, .. } = expiry;
         let (visits, expired) = agenda.take_expired(now.clock, |slot| last_rows[slot].saturating_add(*ttl));
         let wake_at = agenda.next();
@@ -108,24 +95,26 @@ impl Values for Groups {
         Ok(())
     }
 
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<Loaded> {
         let mut saved = Saved::new(saved);
         self.columns.load(slot, &mut saved)?;
         let last_row = saved.last_time()?;
-        if let Some(expiry) = &mut self.expiry {
-            expiry.note_row(slot, last_row.unwrap_or(expiry.now));
-            expiry.undated.extend(last_row.is_none().then_some(slot));
-        }
-        Ok(())
+        let Some(expiry) = &mut self.expiry else { return Ok(Loaded::AsSaved) };
+        expiry.note_row(slot, last_row.unwrap_or(expiry.now));
+        // A key with no time is saved again with one, or every restart would start its TTL afresh.
+        Ok(if last_row.is_some() { Loaded::AsSaved } else { Loaded::Outdated })
     }
 
     fn bytes(&self) -> usize {
         self.columns.bytes() + self.expiry.as_ref().map_or(0, |expiry| expiry.last_rows.bytes() + expiry.agenda.bytes())
     }
-}
 
-impl Removable for Groups {
     fn clear(&mut self, slot: Slot) -> Result<()> {
+        self.expiry.iter_mut().for_each(|expiry| expiry.agenda.cancel(slot));
         self.columns.clear(slot)
+    }
+
+    fn next_visit(&self, slot: Slot) -> Visit {
+        self.expiry.as_ref().map_or(Visit::NEVER, |expiry| Visit::at_clock(expiry.agenda.visit_of(slot)))
     }
 }

@@ -160,14 +160,8 @@ impl<H: Handler> HandlerOperator<H> {
     fn sweep(&mut self, now: i64) -> Result<()> {
         for _ in 0..VISITS_PER_STEP {
             let store = self.state.values_mut();
-            let (slot, has_changed) = match store.outdated.pop() {
-                Some(slot) => (slot, true),
-                None if let Some((_, slot)) = store.sweeps.take_due(now) => {
-                    (slot, store.expiry(slot).is_some_and(|expiry| expiry <= now))
-                }
-                None => break,
-            };
-            if has_changed {
+            let Some((_, slot)) = store.sweeps.take_due(now) else { break };
+            if store.expiry(slot).is_some_and(|expiry| expiry <= now) {
                 let store = self.state.change(slot)?;
                 store.enter(slot, now);
                 store.leave(slot, true);
@@ -217,11 +211,10 @@ impl<H: Handler> Timed for HandlerOperator<H> {
         self.remove_empty_keys()?;
         self.flush(output)?;
 
-        let Store { timers, sweeps, outdated, .. } = self.state.values();
+        let Store { timers, sweeps, .. } = self.state.values();
         let wake_at = timers.processing.next().into_iter().chain(sweeps.next()).min();
         let is_due = wake_at.is_some_and(|time| time <= now.clock)
-            || timers.event.next().is_some_and(|time| time <= now.watermark && now.watermark != NO_WATERMARK)
-            || !outdated.is_empty();
+            || timers.event.next().is_some_and(|time| time <= now.watermark && now.watermark != NO_WATERMARK);
         Ok(Standing { load: if is_due { Load::Due } else { Load::Settled }, watermark: now.watermark, wake_at })
     }
 }

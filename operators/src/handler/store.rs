@@ -3,7 +3,7 @@
 //! A key is saved as a run of MessagePack values: `[processing-time timers, event-time timers]`, and then, for each
 //! variable that holds something, `[name, kind]` and its contents.
 
-use swiftwater_engine::state::{Removable, Slot, Values};
+use swiftwater_engine::state::{Loaded, Slot, Values, Visit};
 use swiftwater_engine::{Error, Result};
 
 use super::saved::{self, Loss};
@@ -18,21 +18,13 @@ pub struct Store<H: Handler> {
     pub variables: H::State,
     pub timers: Timers,
     pub sweeps: Agenda,
-    /// Slots that were loaded without something that is dropped, which the next checkpoint must forget.
-    pub outdated: Vec<Slot>,
     /// As of the last [`Store::measure`].
     variable_bytes: usize,
 }
 
 impl<H: Handler> Store<H> {
     pub fn new(variables: H::State) -> Self {
-        Self {
-            variables,
-            timers: Timers::default(),
-            sweeps: Agenda::default(),
-            outdated: Vec::new(),
-            variable_bytes: 0,
-        }
+        Self { variables, timers: Timers::default(), sweeps: Agenda::default(), variable_bytes: 0 }
     }
 
     pub fn measure(&mut self) {
@@ -98,7 +90,7 @@ impl<H: Handler> Values for Store<H> {
         outcome
     }
 
-    fn load(&mut self, slot: Slot, mut rest: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, mut rest: &[u8]) -> Result<Loaded> {
         let [processing, event]: [Vec<i64>; 2] = saved::read(&mut rest)?;
         processing.into_iter().for_each(|time| _ = self.timers.processing.change(slot, time, true));
         event.into_iter().for_each(|time| _ = self.timers.event.change(slot, time, true));
@@ -112,22 +104,30 @@ impl<H: Handler> Values for Store<H> {
                 None => return Err(gone("state variable", &name)),
             }
         }
-        self.outdated.extend(is_outdated.then_some(slot));
-        self.review(slot);
-        Ok(())
+        // What was dropped may have been all that the key held, and then a sweep removes it.
+        if !self.review(slot) {
+            self.sweeps.visit_by(slot, i64::MIN);
+        }
+        self.measure();
+        Ok(if is_outdated { Loaded::Outdated } else { Loaded::AsSaved })
     }
 
     fn bytes(&self) -> usize {
         self.variable_bytes + self.timers.processing.bytes() + self.timers.event.bytes() + self.sweeps.bytes()
     }
-}
 
-impl<H: Handler> Removable for Store<H> {
     fn clear(&mut self, slot: Slot) -> Result<()> {
         self.variables.each(&mut |variable| variable.release(slot));
         self.timers.processing.release(slot);
         self.timers.event.release(slot);
+        self.sweeps.cancel(slot);
+        self.measure();
         Ok(())
+    }
+
+    fn next_visit(&self, slot: Slot) -> Visit {
+        let clock = self.timers.processing.visit_of(slot).min(self.sweeps.visit_of(slot));
+        Visit { clock, watermark: self.timers.event.visit_of(slot) }
     }
 }
 

@@ -116,10 +116,16 @@ impl Timetable {
         self.agenda.visit_by(slot, self.times[slot].front().copied().unwrap_or(NEVER));
     }
 
-    /// Frees the memory of a slot that has no timers.
+    /// None of the slot's timers is due before this.
+    pub fn visit_of(&self, slot: Slot) -> i64 {
+        self.agenda.visit_of(slot)
+    }
+
+    /// Drops the slot's timers, and frees their memory.
     pub fn release(&mut self, slot: Slot) {
         if (slot as usize) < self.times.len() {
-            self.times[slot] = VecDeque::new();
+            self.count -= std::mem::take(&mut self.times[slot]).len();
+            self.agenda.cancel(slot);
         }
     }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 use swiftwater_engine::Result;
-use swiftwater_engine::state::{Removable, Slot, SlotVec, Values};
+use swiftwater_engine::state::{Loaded, Slot, SlotVec, Values, Visit};
 
 use crate::agenda::{Agenda, NEVER};
 use crate::saved::{Saved, put_bytes, put_number};
@@ -35,8 +35,9 @@ impl Row {
         self.matched.store(true, Ordering::Relaxed);
     }
 
+    /// With its two reference counts and the pointer to it.
     fn bytes(&self) -> usize {
-        size_of::<Self>() + if self.columns.spilled() { self.columns.len() } else { 0 }
+        size_of::<(Self, [usize; 3])>() + if self.columns.spilled() { self.columns.len() } else { 0 }
     }
 }
 
@@ -114,7 +115,7 @@ impl Values for Held {
         Ok(())
     }
 
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<Loaded> {
         let mut saved = Saved::new(saved);
         for side in 0..2 {
             for _ in 0..saved.number()? {
@@ -125,17 +126,20 @@ impl Values for Held {
         if self.next_expiry(slot).is_none() {
             self.agenda.visit_by(slot, i64::MIN);
         }
-        saved.finish()
+        saved.finish().map(|()| Loaded::AsSaved)
     }
 
     fn bytes(&self) -> usize {
         self.rows.bytes() + self.row_bytes + self.agenda.bytes()
     }
-}
 
-impl Removable for Held {
     fn clear(&mut self, slot: Slot) -> Result<()> {
-        self.rows[slot] = Default::default();
+        self.row_bytes -= std::mem::take(&mut self.rows[slot]).iter().flatten().map(|row| row.bytes()).sum::<usize>();
+        self.agenda.cancel(slot);
         Ok(())
+    }
+
+    fn next_visit(&self, slot: Slot) -> Visit {
+        Visit::at_watermark(self.agenda.visit_of(slot))
     }
 }

@@ -64,6 +64,7 @@ pub(super) fn progress_line(progress: &Progress) -> String {
     parts.extend(progress.lag().map(|lag| format!("lag {}", grouped(lag))));
     for state in &progress.state_operators {
         parts.push(format!("state {} keys, {}", grouped(state.num_rows_total), ByteSize(state.memory_used_bytes)));
+        parts.extend((state.disk_used_bytes > 0).then(|| format!("{} on disk", ByteSize(state.disk_used_bytes))));
     }
     let no_watermark = progress.event_time.iter().filter(|time| time.watermark.is_none());
     parts.extend(no_watermark.flat_map(|time| &time.held_by).map(|holder| format!("no watermark from {holder}")));

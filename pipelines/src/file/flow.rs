@@ -1,6 +1,6 @@
 //! How the flow of a `[flows.X]`, a streaming table or a materialized view runs.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
 use swiftwater_connectors::OptionReader;
@@ -18,6 +18,7 @@ pub(super) struct FlowOptions {
     trigger: Trigger,
     interval: Option<Duration>,
     state_ttl: Option<Duration>,
+    state_memory: Option<NonZeroU64>,
     parallelism: Option<NonZeroUsize>,
     on_bad_row: Option<OnBadRow>,
     /// With their names and conditions.
@@ -32,7 +33,6 @@ impl FlowOptions {
             options.prefixed(&format!("{kind}.").to_ascii_lowercase());
             expectations.extend(section.under(kind).map(|(name, sql)| (action, name.to_owned(), sql.to_owned())));
         }
-        options.refuse("stateMemory", "is not supported yet");
         let interval = options.duration("interval");
         let triggers = [
             ("RealTime", Trigger::RealTime(None)),
@@ -45,6 +45,7 @@ impl FlowOptions {
             trigger: options.choice("trigger", &triggers).unwrap_or_default(),
             interval,
             state_ttl: options.duration("stateTtl"),
+            state_memory: options.size("stateMemory"),
             parallelism: options.number("parallelism"),
             on_bad_row: options.choice("onBadRow", &[("fail", OnBadRow::Fail), ("skip", OnBadRow::Skip)]),
             expectations,
@@ -64,6 +65,9 @@ impl FlowOptions {
         }
         if let Some(ttl) = self.state_ttl {
             flow.state_ttl(ttl);
+        }
+        if let Some(bytes) = self.state_memory {
+            flow.state_memory(bytes.get());
         }
         if let Some(actors) = self.parallelism {
             flow.parallelism(actors.get());

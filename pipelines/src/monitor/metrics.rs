@@ -86,6 +86,12 @@ impl Families<'_, '_> {
         self.gauge("state_bytes", "Memory of a step's state.", |flow| {
             of_states(flow, |state| state.memory_used_bytes)
         })?;
+        self.gauge("state_disk_keys", "Keys of a step's state that have left memory.", |flow| {
+            of_states(flow, |state| state.num_rows_on_disk)
+        })?;
+        self.gauge("state_disk_bytes", "Local disk space of a step's state.", |flow| {
+            of_states(flow, |state| state.disk_used_bytes)
+        })?;
         self.gauge("actor_load_ratio", "The share of the last period for which an actor was busy.", |flow| {
             of_actors(flow, |actor| actor.load)
         })?;

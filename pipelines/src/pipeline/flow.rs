@@ -20,6 +20,7 @@ pub struct Flow {
     pub(super) trigger: Trigger,
     pub(super) interval: Option<Duration>,
     pub(super) state_ttl: Option<Duration>,
+    pub(super) state_memory: Option<u64>,
     pub(super) parallelism: usize,
     pub(super) on_bad_row: OnBadRow,
     pub(super) dead_letter: Option<String>,
@@ -36,6 +37,7 @@ impl Flow {
             trigger: Trigger::default(),
             interval: None,
             state_ttl: None,
+            state_memory: None,
             parallelism: std::thread::available_parallelism().map_or(1, NonZero::get).min(KEY_GROUPS),
             on_bad_row: OnBadRow::default(),
             dead_letter: None,
@@ -58,6 +60,13 @@ impl Flow {
     /// Makes aggregates forget a group that has had no row for this long, by the clock. By default they never do.
     pub fn state_ttl(&mut self, ttl: Duration) -> &mut Self {
         self.state_ttl = Some(ttl);
+        self
+    }
+
+    /// The bytes of state beyond which keys move to local disk. By default, a pipeline's stateful flows share 30% of
+    /// the memory that the process may use.
+    pub fn state_memory(&mut self, bytes: u64) -> &mut Self {
+        self.state_memory = Some(bytes);
         self
     }
 

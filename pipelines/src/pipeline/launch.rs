@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use swiftwater_connectors::suggest;
+use swiftwater_engine::state::default_state_memory;
 use swiftwater_engine::time::Clock;
 use swiftwater_engine::{
     Dataflow, Delivery, Error, Result, RowKind, SinkInput, SinkPlan, SinkTerms, Stage, Trigger, dead_letter_schema,
@@ -96,7 +97,12 @@ impl Pipeline {
     /// Plans every flow, and opens no source.
     pub(crate) async fn dataflows(&self, options: RunOptions) -> Result<Vec<Dataflow>> {
         let planned = self.for_every_flow(|flow| self.plan(flow, options)).await?;
-        Ok(planned.into_iter().map(|planned| planned.dataflow).collect())
+        let mut dataflows: Vec<_> = planned.into_iter().map(|planned| planned.dataflow).collect();
+        let stateful = dataflows.iter().filter(|dataflow| dataflow.stage.stateful_steps() > 0).count().max(1);
+        for (dataflow, _) in dataflows.iter_mut().zip(&self.flows).filter(|(_, flow)| flow.state_memory.is_none()) {
+            dataflow.state_memory /= stateful as u64;
+        }
+        Ok(dataflows)
     }
 
     /// Starts, and then is [`Running::until_signal`]. Logs to standard error unless `tracing` is already set up.
@@ -169,6 +175,7 @@ impl Pipeline {
                 trigger,
                 interval,
                 parallelism,
+                state_memory: flow.state_memory.unwrap_or_else(default_state_memory),
                 storage,
                 full_refresh: options.full_refresh,
                 report_interval: self.report_interval,

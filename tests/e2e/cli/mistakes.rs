@@ -90,11 +90,10 @@ watermark = { column = "timestamp", delay = "1s" }
 target = "out"
 sql = "SELECT value FROM timed"
 stateTtl = "1 hour"
-stateMemory = "1 GB"
+stateMemory = "plenty"
 outputMode = "complete"
 "#;
-    let expected =
-        [("1:1", "`hdfs:` URL"), ("12:1", "`stateMemory` is not supported"), ("13:1", "`complete` is not one of")];
+    let expected = [("1:1", "`hdfs:` URL"), ("12:1", "`plenty` is not a size"), ("13:1", "`complete` is not one of")];
     assert_problems(&check(pipeline).await, &expected);
 }
 

@@ -36,11 +36,15 @@ const fn seconds(count: u64) -> Duration {
 
 /// A flow named `flow` from `source` to the sink `out`, with its bad rows in the sink `bad`.
 fn pipeline_of(schema: &str, steps: impl FnOnce(Stream) -> Result<Stream>) -> Result<Pipeline> {
+    pipeline_within(u64::MAX, schema, steps)
+}
+
+fn pipeline_within(state_memory: u64, schema: &str, steps: impl FnOnce(Stream) -> Result<Stream>) -> Result<Pipeline> {
     let mut pipeline = Pipeline::new("test");
     let stream = steps(pipeline.read_stream(MemorySource::new(schema, 1)?)?)?;
     pipeline.create_sink("out", MemorySink::new())?;
     pipeline.create_sink("bad", MemorySink::new())?;
-    pipeline.update_flow("flow", "out", stream).dead_letter("bad");
+    pipeline.update_flow("flow", "out", stream).state_memory(state_memory).dead_letter("bad");
     Ok(pipeline)
 }
 

@@ -14,21 +14,25 @@ struct Schedule {
     parallelisms: &'static [usize],
     /// In each run, with an equal share of its rows before each.
     checkpoints: usize,
+    state_memory: u64,
 }
 
-const STRAIGHT: Schedule = Schedule { rows_a_batch: usize::MAX, parallelisms: &[1], checkpoints: 1 };
-const ROW_BY_ROW: Schedule = Schedule { rows_a_batch: 1, parallelisms: &[2], checkpoints: 4 };
-const RESTARTED: Schedule = Schedule { rows_a_batch: 4, parallelisms: &[2, 3], checkpoints: 1 };
+const STRAIGHT: Schedule =
+    Schedule { rows_a_batch: usize::MAX, parallelisms: &[1], checkpoints: 1, state_memory: u64::MAX };
+const ROW_BY_ROW: Schedule = Schedule { rows_a_batch: 1, parallelisms: &[2], checkpoints: 4, ..STRAIGHT };
+const RESTARTED: Schedule = Schedule { rows_a_batch: 4, parallelisms: &[2, 3], ..STRAIGHT };
+const ON_DISK: Schedule = Schedule { parallelisms: &[1, 1], checkpoints: 2, state_memory: 1, ..RESTARTED };
 
 pub async fn check(case: &Case) -> Result<()> {
-    let schedules: &[_] = if case.get("before").is_some() { &[RESTARTED] } else { &[STRAIGHT, ROW_BY_ROW, RESTARTED] };
+    let schedules: &[_] =
+        if case.get("before").is_some() { &[RESTARTED, ON_DISK] } else { &[STRAIGHT, ROW_BY_ROW, RESTARTED, ON_DISK] };
     if let Some(reason) = case.get("refused") {
         let Err(error) = Run::new(case)?.follow(schedules[0]).await else { bail!("it ran") };
         ensure!(format!("{error:#}").contains(reason), "it was refused with: {error:#}");
         return Ok(());
     }
     for text in case.each("plan") {
-        let plan = Run::new(case)?.pipeline(&case.sql, 2).await?.check().await?;
+        let plan = Run::new(case)?.pipeline(&case.sql, 2, u64::MAX).await?.check().await?;
         ensure!(plan.contains(text), "`{text}` is not in the plan:\n{plan}");
     }
     let expected = batch_answer(case.get("batch").unwrap_or(&case.sql)).await.context("as a batch")?;
@@ -64,10 +68,10 @@ impl<'a> Run<'a> {
         Ok(Self { case, sources, partitions, sink, dead_letters: MemorySink::new(), storage: TempDir::new()? })
     }
 
-    async fn follow(&self, Schedule { rows_a_batch, parallelisms, checkpoints }: Schedule) -> Result<()> {
+    async fn follow(&self, Schedule { rows_a_batch, parallelisms, checkpoints, state_memory }: Schedule) -> Result<()> {
         for (run, &parallelism) in parallelisms.iter().enumerate() {
             let sql = self.case.get("before").filter(|_| run == 0).unwrap_or(&self.case.sql);
-            let running = self.pipeline(sql, parallelism).await?.start().await?;
+            let running = self.pipeline(sql, parallelism, state_memory).await?.start().await?;
             for checkpoint in 0..checkpoints {
                 self.push(run * checkpoints + checkpoint, parallelisms.len() * checkpoints, rows_a_batch)?;
                 running.process_all_available().await?;
@@ -87,7 +91,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    async fn pipeline(&self, sql: &str, parallelism: usize) -> Result<Pipeline> {
+    async fn pipeline(&self, sql: &str, parallelism: usize, state_memory: u64) -> Result<Pipeline> {
         let mut pipeline = Pipeline::new("cases").storage(&self.storage);
         for (data, source) in &self.sources {
             pipeline.create_view(&data.name, pipeline.read_stream(source.clone())?)?;
@@ -102,7 +106,7 @@ impl<'a> Run<'a> {
             Some("append") => pipeline.append_flow("case", "out", query),
             _ => pipeline.update_flow("case", "out", query),
         };
-        flow.parallelism(parallelism).dead_letter("bad");
+        flow.parallelism(parallelism).state_memory(state_memory).dead_letter("bad");
         Ok(pipeline)
     }
 }

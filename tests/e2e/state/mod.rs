@@ -2,8 +2,10 @@
 
 mod changes;
 mod command;
+mod disk;
 mod formats;
 mod reading;
+mod spilling;
 mod tables;
 
 use std::time::Duration;

@@ -74,10 +74,7 @@ impl Pace {
         if max_files.is_some() {
             options.refuse("maxBytesPerTrigger", "cannot be set together with `maxFilesPerTrigger`");
         }
-        let max_bytes = options.parsed("maxBytesPerTrigger", |text| {
-            let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| NonZero::new(size.as_u64()));
-            bytes.ok_or_else(|| Error::invalid(format!("`{text}` is not a size above 0, such as `64 MB`")))
-        });
+        let max_bytes = options.size("maxBytesPerTrigger");
         let poll_interval = options.duration("pollInterval");
         if poll_interval == Some(Duration::ZERO) {
             options.fail(Error::invalid("option `pollInterval` must be above 0").for_option("pollInterval"));

@@ -2,14 +2,16 @@
 
 pub mod client;
 pub mod failure;
+mod upload;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig};
+use object_store::{GetOptions, ObjectStore, PutMode, PutPayload, RetryConfig};
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -56,7 +58,25 @@ impl Bucket {
         let started = Instant::now();
         let may_pass = |error: &Error| error.kind() == ErrorKind::Unavailable && started.elapsed() < RETRY_WITHIN;
         let outcome = RUNTIME.block_on(request.retry(RETRIES).when(may_pass));
-        outcome.map_err(|error| error.context(format!("cannot {verb} {}", self.path_of(name))))
+        outcome.map_err(|error| self.failed(verb, name, error))
+    }
+
+    fn failed(&self, verb: &str, name: &str, error: Error) -> Error {
+        error.context(format!("cannot {verb} {}", self.path_of(name)))
+    }
+
+    fn get(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<Vec<u8>>> {
+        let (key, options) = (&self.key_of(name), &GetOptions { range: range.map(Into::into), ..Default::default() });
+        let find = || async move {
+            match self.client.get_opts(key, options.clone()).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                found => found.map(Some),
+            }
+        };
+        self.call("read", name, || async move {
+            let Some(found) = in_time(0, find()).await? else { return Ok(None) };
+            Ok(Some(in_time(found.range.end - found.range.start, found.bytes()).await?.into()))
+        })
     }
 }
 
@@ -72,23 +92,19 @@ impl Backend for Bucket {
     }
 
     fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let key = &self.key_of(name);
-        let find = || async move {
-            match self.client.get(key).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
-                found => found.map(Some),
-            }
-        };
-        self.call("read", name, || async move {
-            let Some(found) = in_time(0, find()).await? else { return Ok(None) };
-            Ok(Some(in_time(found.meta.size, found.bytes()).await?.into()))
-        })
+        self.get(name, None)
+    }
+
+    fn read_range(&self, name: &str, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+        self.get(name, Some(range))
     }
 
     fn draft(&self, name: &str, contents: Contents) -> Result<()> {
-        let (key, payload) = (self.key_of(name), PutPayload::from(to_bytes(contents)?));
-        let put = || in_time(payload.content_length() as u64, self.client.put(&key, payload.clone()));
-        self.call("write", name, put).map(drop)
+        upload::upload(self, name, contents)
+    }
+
+    fn publish(&self, name: &str, contents: Contents) -> Result<()> {
+        self.draft(name, contents)
     }
 
     /// Drafts are durable already.

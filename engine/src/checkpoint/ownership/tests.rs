@@ -38,6 +38,10 @@ impl<F: FnMut() + Send> Backend for Memory<F> {
         self.request(|shelf| shelf.get(name).cloned())
     }
 
+    fn read_range(&self, _: &str, _: std::ops::Range<u64>) -> Result<Option<Vec<u8>>> {
+        unreachable!("ownership reads no state")
+    }
+
     fn draft(&self, name: &str, contents: Contents) -> Result<()> {
         self.create(name, contents, &[]).map(drop)
     }

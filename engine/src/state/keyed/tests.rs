@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::task::Poll;
 
 use arrow::array::{ArrayRef, Int64Array};
 
@@ -7,6 +8,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::Load;
+use crate::state::Visit;
 
 #[derive(Default)]
 struct Counts(SlotVec<u8>);
@@ -22,17 +25,19 @@ impl Values for Counts {
         Ok(())
     }
 
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<Loaded> {
         self.0[slot] = saved[0];
-        Ok(())
+        Ok(Loaded::AsSaved)
     }
 
     fn bytes(&self) -> usize {
         self.0.bytes()
     }
-}
 
-impl Removable for Counts {
+    fn next_visit(&self, _: Slot) -> Visit {
+        Visit::NEVER
+    }
+
     fn clear(&mut self, slot: Slot) -> Result<()> {
         self.0[slot] = 0;
         Ok(())
@@ -46,9 +51,29 @@ fn count(state: &mut KeyedState<Counts>, keys: std::ops::Range<i64>) -> Vec<Slot
     slots
 }
 
+fn settle(state: &mut KeyedState<Counts>) {
+    block_on(poll_fn(|cx| {
+        loop {
+            match state.tend(Now { clock: 0, watermark: 0 }, cx).unwrap().load {
+                Load::Due => {}
+                Load::Settled => return Poll::Ready(()),
+                _ => return Poll::Pending,
+            }
+        }
+    }));
+}
+
+/// The delta, as it comes back from its file.
+fn saved(state: &mut KeyedState<Counts>) -> Delta {
+    let (delta, mut file) =
+        (std::iter::repeat_with(|| state.continue_snapshot().unwrap()).flatten().next(), Vec::new());
+    delta.unwrap().write_file(&mut file).unwrap();
+    Delta::from_file(&file).unwrap()
+}
+
 /// How many keys the delta holds at each count.
 fn finish(state: &mut KeyedState<Counts>) -> BTreeMap<u8, usize> {
-    let delta = std::iter::repeat_with(|| state.continue_snapshot().unwrap()).flatten().next().unwrap();
+    let delta = Delta::merge(&[saved(state)], true);
     let mut tally = BTreeMap::new();
     let changes = (0..KEY_GROUPS).flat_map(|group| delta.changes(group));
     changes.for_each(|(_, value)| *tally.entry(value.unwrap()[0]).or_default() += 1);
@@ -71,6 +96,26 @@ fn a_snapshot_holds_its_own_epoch_although_rows_keep_coming() {
     assert_eq!(finish(&mut state), BTreeMap::new());
 }
 
+#[test]
+fn memory_stays_near_the_budget_and_no_key_is_lost() {
+    const BUDGET: u64 = 1 << 20;
+    let mut state = KeyedState::new(Counts::default());
+    state.limit_memory(BUDGET);
+    for round in 0..200 {
+        count(&mut state, -100..0);
+        count(&mut state, round * 500..(round + 1) * 500);
+        settle(&mut state);
+        assert!(state.size().bytes < 3 * BUDGET, "{:?}", state.size());
+    }
+    let size = state.size();
+    assert!(size.keys == 100_100 && (80_000..90_000).contains(&size.keys_on_disk), "{size:?}");
+    assert_eq!(state.slots().filter(|&slot| state.values().0[slot] == 200).count(), 100);
+
+    count(&mut state, 0..1000);
+    state.begin_snapshot();
+    assert_eq!(finish(&mut state), BTreeMap::from([(1, 99_000), (2, 1000), (200, 100)]));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -78,8 +123,10 @@ proptest! {
     #[test]
     fn the_deltas_add_up_to_the_state_at_each_barrier(
         epochs in prop::collection::vec(prop::collection::vec((0..6i64, any::<bool>()), 0..12), 1..8),
+        spills in prop::bool::weighted(0.1),
     ) {
         let mut state = KeyedState::new(Counts::default());
+        state.limit_memory(if spills { 0 } else { u64::MAX });
         let (mut model, mut deltas) = (BTreeMap::<Vec<u8>, u8>::new(), Vec::new());
         for changes in epochs {
             state.begin_snapshot();
@@ -91,8 +138,9 @@ proptest! {
                     model.remove(state.key(slot));
                     state.remove(slot).unwrap();
                 }
+                settle(&mut state);
             }
-            deltas.push(state.continue_snapshot().unwrap().unwrap());
+            deltas.push(saved(&mut state));
             let merged = Delta::merge(&deltas, false);
             let saved = (0..KEY_GROUPS).flat_map(|group| merged.changes(group));
             let saved: BTreeMap<_, _> = saved.map(|(key, value)| (key.to_vec(), value.unwrap()[0])).collect();

@@ -13,7 +13,7 @@ use std::task::Context;
 
 pub(super) use counting::distinct_count;
 pub(super) use folding::{Fold, folding};
-use swiftwater_engine::state::{KeyedState, Removable, Slot, SlotVec, State, StateTable, Values};
+use swiftwater_engine::state::{KeyedState, Loaded, Slot, SlotVec, State, StateTable, Values, Visit};
 use swiftwater_engine::time::NO_WATERMARK;
 use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
@@ -111,21 +111,24 @@ impl Values for Trails {
         self.columns.save(slot, out)
     }
 
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<Loaded> {
         let mut saved = Saved::new(saved);
         self.keep_until(slot, saved.time()?);
         self.columns.load(slot, &mut saved)?;
-        saved.finish()
+        saved.finish().map(|()| Loaded::AsSaved)
     }
 
     fn bytes(&self) -> usize {
         self.columns.bytes() + self.expiries.bytes() + self.agenda.bytes()
     }
-}
 
-impl Removable for Trails {
     fn clear(&mut self, slot: Slot) -> Result<()> {
         self.expiries[slot] = NO_WATERMARK;
+        self.agenda.cancel(slot);
         self.columns.clear(slot)
+    }
+
+    fn next_visit(&self, slot: Slot) -> Visit {
+        Visit::at_watermark(self.agenda.visit_of(slot))
     }
 }

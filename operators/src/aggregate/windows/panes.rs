@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 use swiftwater_engine::Result;
-use swiftwater_engine::state::{Removable, Slot, SlotVec, Values};
+use swiftwater_engine::state::{Loaded, Slot, SlotVec, Values, Visit};
 
 use crate::agenda::Agenda;
 use crate::aggregate::column::Columns;
@@ -26,6 +26,8 @@ pub struct Panes {
     linger: i64,
     cells: Slot,
     free_cells: Vec<Slot>,
+    /// What the columns take for a cell that holds nothing.
+    empty_cell_bytes: usize,
     /// Since the last `commit` or `undo`, so that a rejected row opens and stretches nothing.
     edits: Vec<Edit>,
 }
@@ -41,7 +43,16 @@ enum Edit {
 impl Panes {
     pub fn new(columns: Columns, linger: i64) -> Self {
         let (agenda, lists) = (Agenda::default(), SlotVec::default());
-        Self { columns, agenda, lists, linger, cells: 0, free_cells: Vec::new(), edits: Vec::new() }
+        Self {
+            columns,
+            agenda,
+            lists,
+            linger,
+            cells: 0,
+            free_cells: Vec::new(),
+            empty_cell_bytes: 0,
+            edits: Vec::new(),
+        }
     }
 
     #[inline]
@@ -58,6 +69,9 @@ impl Panes {
         let cell = self.free_cells.pop().unwrap_or(self.cells);
         if cell == self.cells {
             self.columns.push_empty()?;
+            if cell == 0 {
+                self.empty_cell_bytes = self.columns.bytes();
+            }
             self.cells += 1;
         }
         self.edits.push(Edit::MadeCell(cell));
@@ -121,7 +135,7 @@ impl Values for Panes {
         })
     }
 
-    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()> {
+    fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<Loaded> {
         let mut saved = Saved::new(saved);
         for index in 0..saved.number()? {
             let pane = Pane { start: saved.time()?, end: saved.time()?, cell: self.make_cell()? };
@@ -131,18 +145,22 @@ impl Values for Panes {
         if self.lists[slot].is_empty() {
             self.agenda.visit_by(slot, i64::MIN);
         }
-        self.commit().and(saved.finish())
+        self.commit().and(saved.finish()).map(|()| Loaded::AsSaved)
     }
 
     fn bytes(&self) -> usize {
         let panes = self.cells as usize - self.free_cells.len();
-        self.lists.bytes() + panes * size_of::<Pane>() + self.columns.bytes() + self.agenda.bytes()
+        // Free cells do not count, since moving more keys to disk would only make more of them.
+        let columns = self.columns.bytes().saturating_sub(self.free_cells.len() * self.empty_cell_bytes);
+        self.lists.bytes() + panes * size_of::<Pane>() + columns + self.agenda.bytes()
     }
-}
 
-impl Removable for Panes {
     fn clear(&mut self, slot: Slot) -> Result<()> {
-        self.lists[slot] = SmallVec::new();
-        Ok(())
+        self.agenda.cancel(slot);
+        std::mem::take(&mut self.lists[slot]).into_iter().try_for_each(|pane| self.free(pane.cell))
+    }
+
+    fn next_visit(&self, slot: Slot) -> Visit {
+        Visit::at_watermark(self.agenda.visit_of(slot))
     }
 }

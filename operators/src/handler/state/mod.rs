@@ -21,6 +21,9 @@ pub use value::ValueState;
 use super::saved;
 use crate::agenda::NEVER;
 
+/// About how many saved entries give the mean size of one.
+const RECENT_ENTRIES: usize = 1 << 16;
+
 /// A handler's variables: one, a tuple of up to twelve, or a struct that implements this.
 pub trait Variables: Send + 'static {
     /// Calls `visit` with each variable, in the same order every time.
@@ -92,12 +95,23 @@ pub struct StateVariable<C: Contents> {
     slot: Slot,
     now: i64,
     undo: Vec<C::Undo>,
+    /// The bytes and the entries of recent saves.
+    saved: (usize, usize),
 }
 
 impl<C: Contents> StateVariable<C> {
     /// `name` finds the variable in a checkpoint.
     pub fn new(name: &'static str) -> Self {
-        Self { name, ttl: None, column: SlotVec::default(), entries: 0, slot: 0, now: 0, undo: Vec::new() }
+        Self {
+            name,
+            ttl: None,
+            column: SlotVec::default(),
+            entries: 0,
+            slot: 0,
+            now: 0,
+            undo: Vec::new(),
+            saved: (0, 0),
+        }
     }
 
     /// Makes the value, or each element or entry, expire this long after it was last written, in processing time.
@@ -136,17 +150,17 @@ pub trait Variable {
     /// Nothing in the slot expires before this. `None` if it holds nothing.
     fn expiry(&self, slot: Slot) -> Option<i64>;
 
-    /// Frees the memory of a slot that holds nothing.
+    /// Drops what the slot holds, and frees its memory.
     fn release(&mut self, slot: Slot);
 
-    fn save(&self, slot: Slot, out: &mut Vec<u8>) -> Result<()>;
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()>;
 
     fn load(&mut self, slot: Slot, saved: &[u8]) -> Result<()>;
 
     /// A row for each entry in the slots, without its key, and the slot of each row.
     fn table(&self, slots: &[Slot]) -> Result<(Vec<Slot>, StateTable)>;
 
-    /// Leaves out what the user's values point to.
+    /// What the user's values point to is taken to be as large as they are when saved.
     fn bytes(&self) -> usize;
 }
 
@@ -197,11 +211,15 @@ impl<C: Contents> Variable for StateVariable<C> {
     }
 
     fn release(&mut self, slot: Slot) {
-        self.column[slot] = C::default();
+        self.entries -= std::mem::take(&mut self.column[slot]).count();
     }
 
-    fn save(&self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
-        saved::write(&self.column[slot], out)
+    fn save(&mut self, slot: Slot, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
+        saved::write(&self.column[slot], out)?;
+        let (bytes, entries) = (self.saved.0 + out.len() - start, self.saved.1 + self.column[slot].count());
+        self.saved = if entries > RECENT_ENTRIES { (bytes / 2, entries / 2) } else { (bytes, entries) };
+        Ok(())
     }
 
     fn load(&mut self, slot: Slot, mut saved: &[u8]) -> Result<()> {
@@ -225,6 +243,6 @@ impl<C: Contents> Variable for StateVariable<C> {
     }
 
     fn bytes(&self) -> usize {
-        self.column.bytes() + self.entries * C::ENTRY_BYTES
+        self.column.bytes() + self.entries * (C::ENTRY_BYTES + self.saved.0.checked_div(self.saved.1).unwrap_or(0))
     }
 }

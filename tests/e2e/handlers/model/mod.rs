@@ -105,6 +105,19 @@ async fn late_rows_and_both_kinds_of_timer_follow_the_model() -> Result<()> {
 }
 
 #[tokio::test]
+async fn state_and_timers_on_disk_follow_the_model() -> Result<()> {
+    for seed in 20..23 {
+        let (handler, delay) = (Script::<true> { has_ttls: true, ..Script::default() }, seconds(2));
+        let pipeline = pipeline_within(1, SCHEMA, |rows| {
+            rows.with_watermark("at", delay)?.group_by(["key"]).transform_with_state(handler)
+        })?;
+        let rows = Rows::new(seed, &[SetTimer, SetEventTimer, SetEventTimer, CancelFirstTimer]);
+        follow_the_model(seed, pipeline, rows, Model::new(true, Some(delay), Timestamp::from_secs(5000))).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn each_row_affects_state_once_across_crashes_with_checkpoints_under_way() -> Result<()> {
     for seed in 0..3 {
         let (mut rows, mut model) = (Rows::new(seed, &[]), Model::default());

@@ -1,0 +1,61 @@
+//! Reads an operator's state files together, a few key groups at a time, so that state of any size passes through.
+
+use std::ops::Range;
+
+use super::files::Files;
+use super::manifest::StateFile;
+use crate::Result;
+use crate::state::{Delta, Index, KEY_GROUPS};
+
+/// How much is read at once from all the files, unless a single group has more.
+const SPAN_BYTES: u64 = 8 << 20;
+/// A file up to this size is read in one request.
+const SMALL_FILE: u64 = 1 << 20;
+
+struct OpenFile<'a> {
+    file: &'a StateFile,
+    index: Index,
+    /// The whole of a small one.
+    contents: Option<Vec<u8>>,
+}
+
+/// Gives the last change to each key, in parts that hold whole groups. Removals matter only over older files.
+pub fn merge(
+    store: &Files,
+    files: &[StateFile],
+    keep_removals: bool,
+    mut take: impl FnMut(Delta) -> Result<()>,
+) -> Result<()> {
+    let files = files.iter().map(|file| OpenFile::new(store, file)).collect::<Result<Vec<_>>>()?;
+    let bytes_of = |groups: Range<usize>| {
+        files.iter().map(|file| file.index.range_of(groups.clone())).map(|range| range.end - range.start).sum::<u64>()
+    };
+    let mut first = 0;
+    while first < KEY_GROUPS {
+        let end = (first + 1..KEY_GROUPS).find(|&end| bytes_of(first..end + 1) > SPAN_BYTES).unwrap_or(KEY_GROUPS);
+        let deltas = files.iter().map(|file| file.read(store, first..end));
+        let merged = Delta::merge(&deltas.collect::<Result<Vec<_>>>()?, keep_removals);
+        take(merged)?;
+        first = end;
+    }
+    Ok(())
+}
+
+impl<'a> OpenFile<'a> {
+    fn new(store: &Files, file: &'a StateFile) -> Result<Self> {
+        let is_small = file.bytes <= SMALL_FILE;
+        store.read_with(&file.name, (!is_small).then_some(0..Index::SIZE), |head| {
+            Ok(Self { file, index: Index::read(head, file.bytes)?, contents: is_small.then(|| head.to_vec()) })
+        })
+    }
+
+    fn read(&self, store: &Files, groups: Range<usize>) -> Result<Delta> {
+        let (name, range) = (&self.file.name, self.index.range_of(groups.clone()));
+        let parse = |bytes: &[u8]| self.index.delta_of(groups, bytes);
+        if self.contents.is_none() && !range.is_empty() {
+            return store.read_with(name, Some(range), parse);
+        }
+        let bytes = self.contents.as_ref().and_then(|contents| contents.get(range.start as usize..));
+        parse(bytes.unwrap_or_default()).map_err(|error| store.damaged(name, error))
+    }
+}
