@@ -57,6 +57,8 @@ enum Command {
     Nexmark(nexmark::Nexmark),
     /// Measures the change feed beside `pg_recvlogical` and `COPY`.
     Feed(feed::FeedBench),
+    /// Drains more keys than fit in memory through a `kill -9`, beside Flink on RocksDB.
+    Spill(measure::Spill),
     #[command(hide = true)]
     Relay(Relay),
     #[command(hide = true)]
@@ -72,6 +74,7 @@ async fn main() -> Result<()> {
         Some(Command::Serve { rows, broker_warm_up }) => suite::serve(rows, broker_warm_up).await,
         Some(Command::Nexmark(nexmark)) => nexmark.run().await,
         Some(Command::Feed(feed)) => feed.run().await,
+        Some(Command::Spill(spill)) => spill.run().await,
         Some(Command::Relay(relay)) => relay.run(),
         Some(Command::Bare(bare)) => bare.run(),
     }

@@ -90,6 +90,11 @@ impl<'a> Places<'a> {
         self.folder.path().join("storage")
     }
 
+    /// Where Swiftwater keeps the state that does not fit in memory.
+    pub fn spill(&self) -> PathBuf {
+        self.folder.path().join("spill")
+    }
+
     /// Where Swiftwater writes its own reports.
     pub fn progress(&self) -> PathBuf {
         self.folder.path().join("progress.jsonl")

@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 pub use avro::AVRO_SCHEMA;
 pub use load::Load;
 pub use payment::{Payment, USERS, User};
-pub use shape::{Body, Shape};
+pub use shape::{Body, MOST_USERS, Shape};
 
 /// How many partitions a topic usually has.
 pub const PARTITIONS: i32 = 2;

@@ -49,7 +49,7 @@ impl Payment {
     }
 }
 
-/// A number below ten million. Up to [`USERS`], names sort as the numbers do.
+/// A number below a billion. Up to [`USERS`], names sort as the numbers do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct User(pub u64);
 
@@ -60,7 +60,7 @@ impl User {
 
     pub fn key(self) -> Key {
         let digits = self.0.max(10_000).ilog10() as usize + 1;
-        let (mut key, mut rest) = (Key { bytes: *b"user-0000000", length: 5 + digits }, self.0);
+        let (mut key, mut rest) = (Key { bytes: *b"user-000000000", length: 5 + digits }, self.0);
         for digit in key.bytes[5..key.length].iter_mut().rev() {
             *digit += (rest % 10) as u8;
             rest /= 10;
@@ -75,7 +75,7 @@ impl User {
 
 /// A user's name as bytes, with no allocation.
 pub struct Key {
-    bytes: [u8; 12],
+    bytes: [u8; 14],
     length: usize,
 }
 

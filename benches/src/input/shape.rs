@@ -4,13 +4,14 @@ use super::{PARTITIONS, Payment, USERS, User};
 
 /// Users come round in a fixed order, each this far on from the one before.
 pub(super) const STRIDE: u64 = 7919;
-/// Undoes that order for any number of users that divides ten million: the product of the two leaves 1.
-const STRIDE_INVERSE: u64 = 17_679;
+/// Undoes that order for any number of users that divides [`MOST_USERS`]: the product of the two leaves 1.
+const STRIDE_INVERSE: u64 = 940_017_679;
+pub const MOST_USERS: u64 = 1_000_000_000;
 
 pub struct Shape {
     /// Backlogs of one name and size are shared.
     pub name: &'static str,
-    /// Must divide ten million.
+    /// Must divide [`MOST_USERS`].
     pub users: u64,
     pub merchants: u64,
     /// Of the output too.

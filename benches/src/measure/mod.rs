@@ -8,12 +8,14 @@ mod reported;
 mod run;
 mod running;
 mod soak;
+mod spill;
 mod steady;
 mod waiting;
 mod watcher;
 
 use anyhow::{Context, Result, anyhow};
 pub use run::{Pace, Run, Schedule, Setting};
+pub use spill::Spill;
 use swiftwater_tests::unique;
 
 use self::live::Live;

@@ -50,6 +50,13 @@ impl Running {
         }
     }
 
+    /// Whether an engine that ends by itself has done so. Fails if it did.
+    pub fn has_finished(&mut self) -> Result<bool> {
+        let status = self.process.exit_status();
+        ensure!(status.is_none_or(|status| status.success()), "failed\n{}", self.last_words());
+        Ok(status.is_some())
+    }
+
     pub fn cpu_us(&self) -> Result<f64> {
         usage::cpu_us(self.id())
     }

@@ -17,6 +17,7 @@ use crate::input::{Input, now_us};
 use crate::workload::{Answers, PerPayment, Workload};
 
 const ALL: i64 = i64::MAX;
+const STRETCHES: i64 = 20;
 
 pub struct Topic {
     broker: Broker,
@@ -85,6 +86,26 @@ impl Topic {
         let mut rows = Vec::new();
         self.read_back(ALL, |message| parse(message).map(|row| rows.push(row)))?;
         Ok(rows)
+    }
+
+    /// Checks stretches of rows all along each partition, up to its last. Rows may repeat. Returns how many it saw.
+    pub fn check_samples(&self, input: &Input) -> Result<i64> {
+        let Answers::PerPayment(answers) = &self.workload.answers else { anyhow::bail!("no row can be checked alone") };
+        let (consumer, mut checked) = (reader(&self.broker, &self.name, [])?, 0);
+        for (partition, end) in (0..).zip(self.end_offsets()?) {
+            for stretch in 1..=STRETCHES {
+                let (stop, rows) = (end * stretch / STRETCHES, answers.checked.min(end / STRETCHES));
+                consumer.assign(&positions(&self.name, [(partition, Offset::Offset(stop - rows))])?)?;
+                for _ in 0..rows {
+                    answers.check(
+                        &parse(&consumer.poll(PATIENCE).context("the output could not be read back")??)?,
+                        input,
+                    )?;
+                }
+                checked += rows;
+            }
+        }
+        Ok(checked)
     }
 
     fn check_tails(&self, answers: &PerPayment, input: &Input) -> Result<()> {

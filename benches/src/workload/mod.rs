@@ -19,7 +19,7 @@ use crate::engine::Engine::{
     SwiftwaterWatched,
 };
 use crate::engine::PipelineFile;
-use crate::input::{Input, Shape};
+use crate::input::{Body, Input, Shape};
 use crate::options::Test::{
     self, BigState, Blocked, Distant, Drain, ExactlyOnce, Idle, Latency, Recovery, Soak, Steady, Timers,
 };
@@ -92,6 +92,15 @@ const TOTALS_5M: Workload = Workload {
     tests: &[BigState],
     ..TOTALS.on(&Shape { name: "5m_users", users: 5_000_000, ..Shape::USUAL }, "totals_5m")
 };
+
+/// The totals of any number of users, whose payments have no note. `STATE_MEMORY` is the flow's `stateMemory`.
+pub fn totals_beyond_memory(users: u64) -> &'static Workload {
+    let shape = Shape { name: format!("{users}_users").leak(), users, body: Body::Note(0), ..Shape::USUAL };
+    Box::leak(Box::new(Workload {
+        edit: |file, _| file.set("flows", "stateMemory", "${STATE_MEMORY}"),
+        ..TOTALS.on(Box::leak(Box::new(shape)), "totals_beyond_memory")
+    }))
+}
 
 const TOTALS_TO_POSTGRES: Workload = Workload {
     name: "totals_to_postgres",
