@@ -10,7 +10,7 @@ pub(super) const WHY_NOT: &str = "it could change where or how the secrets are s
 #[rustfmt::skip]
 pub(super) const USUAL: &[&str] = &[
     // Every format.
-    "schema", "refreshInterval", "delivery", "mode", "path",
+    "schema", "refreshInterval", "delivery",
     // Databases.
     "dbtable", "query", "partitionColumn", "lowerBound", "upperBound", "numPartitions", "fetchsize", "customSchema",
     "pushDown*", "preferTimestampNTZ", "batchsize", "batchinterval", "primaryKey", "upsertkey", "versionColumn",
