@@ -9,6 +9,7 @@ pub mod kafka;
 pub mod local;
 mod options;
 pub mod postgres;
+pub mod simple;
 
 use std::sync::Arc;
 

@@ -31,6 +31,8 @@
 //! and `pipeline` hands those to the engine with their sinks and checkpoint folders.
 
 pub mod cli;
+pub mod conformance;
+pub mod custom;
 mod dialect;
 mod file;
 mod frame;
@@ -52,7 +54,7 @@ pub use frame::{
 pub use pipeline::{BadRowPreview, Flow, Pipeline, Preview, PreviewOptions, RunOptions, Running};
 pub use registry::{Connector, Format};
 pub use swiftwater_connectors as connectors;
-/// The traits to implement for a source or sink of your own.
+/// The runtime. [`custom`] gathers what a connector of your own needs of it.
 pub use swiftwater_engine as engine;
 pub use swiftwater_engine::{
     Delivery, Error, ErrorKind, FlowHandle, FlowStatus, OnBadRow, Result, SaveMode, Trigger, Written,

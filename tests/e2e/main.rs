@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod custom;
 mod declarative;
 mod delta;
 mod event_time;
