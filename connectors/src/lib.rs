@@ -1,12 +1,16 @@
 //! Swiftwater's sources, sinks and formats: one module for each system.
 
+mod aws;
 pub mod database;
 pub mod delta;
 pub mod feed;
 pub mod files;
 pub mod formats;
+pub mod http;
 pub mod kafka;
+pub mod kinesis;
 pub mod local;
+mod net;
 mod options;
 pub mod postgres;
 pub mod simple;

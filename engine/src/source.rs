@@ -71,6 +71,12 @@ pub trait Reader: Send {
 
     /// Just past every message that has been emitted or rejected, for each of this reader's partitions.
     fn positions(&self) -> Positions;
+
+    /// Changes when partitions have ended for good, or others have taken their place. The watermark then follows
+    /// those that [`Reader::positions`] names.
+    fn partition_changes(&self) -> u64 {
+        0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -82,7 +82,9 @@ pub mod prelude {
     pub use crate::connectors::delta::{Delta, DeltaMerge};
     pub use crate::connectors::feed::Feed;
     pub use crate::connectors::files::{Csv, Json, Parquet};
+    pub use crate::connectors::http::Http;
     pub use crate::connectors::kafka::Kafka;
+    pub use crate::connectors::kinesis::Kinesis;
     pub use crate::connectors::local::{
         Console, Foreach, ForeachBatch, MemorySink, MemorySource, MemoryTable, MicroBatch, Rate,
     };

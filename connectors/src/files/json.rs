@@ -75,10 +75,7 @@ impl Format for JsonLines {
 
     fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
         let batches = self.sift(file, schema, &mut |error, _| Err(error))?;
-        let is_unfilled = |at| batches.iter().all(|batch| batch.column(at).null_count() == batch.num_rows());
-        if (0..schema.fields().len()).any(is_unfilled) {
-            check_letter_case(file, schema.fields())?;
-        }
+        check_letter_case(file, &batches, || fields_in(&[file.to_owned()]))?;
         Ok(batches)
     }
 
@@ -110,8 +107,13 @@ fn fields_in(files: &[PathBuf]) -> Result<Fields> {
 }
 
 /// A column that the file has only in another letter case would be null in every row.
-fn check_letter_case(file: &Path, columns: &Fields) -> Result<()> {
-    let keys = fields_in(&[file.to_owned()])?;
+pub(crate) fn check_letter_case(file: &Path, batches: &[RecordBatch], keys: impl Fn() -> Result<Fields>) -> Result<()> {
+    let Some(columns) = batches.first().map(|batch| batch.schema_ref().fields()) else { return Ok(()) };
+    let is_unfilled = |at| batches.iter().all(|batch| batch.column(at).null_count() == batch.num_rows());
+    if !(0..columns.len()).any(is_unfilled) {
+        return Ok(());
+    }
+    let keys = keys()?;
     let only_in = |these: &Fields, those: &Fields| {
         Vec::from_iter(these.iter().map(|field| field.name().clone()).filter(|name| those.find(name).is_none()))
     };

@@ -12,8 +12,11 @@ mod table;
 mod tests;
 
 pub use self::csv::Csv;
+pub(crate) use self::csv::CsvFormat;
 pub use self::json::Json;
+pub(crate) use self::json::check_letter_case;
 pub use self::parquet::Parquet;
+pub(crate) use self::table::BATCH_ROWS;
 
 /// Declares a format's options struct, with the methods that every format has.
 macro_rules! file_options {

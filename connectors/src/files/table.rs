@@ -15,7 +15,7 @@ use crate::delta::off_the_runtime;
 use crate::formats::parse_schema;
 use crate::formats::text::unreadable;
 
-pub(super) const BATCH_ROWS: usize = 8192;
+pub(crate) const BATCH_ROWS: usize = 8192;
 
 pub(super) trait Format: Send + Sync + 'static {
     const NAME: &str;

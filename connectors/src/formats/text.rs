@@ -9,9 +9,14 @@ use swiftwater_engine::{Error, Result};
 
 /// Reads UTF-8, or UTF-16 that starts with a byte order mark. The text has neither that mark nor any NUL.
 pub fn read_text(path: &Path) -> Result<String> {
+    decode_text(path, File::open(path).map_err(|cause| unreadable(path, cause))?)
+}
+
+/// The same, from any source that errors call `path`.
+pub(crate) fn decode_text(path: &Path, source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
-    let decode = |file| DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    File::open(path).and_then(|file| decode(file).read_to_end(&mut bytes)).map_err(|cause| unreadable(path, cause))?;
+    let mut decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    decoder.read_to_end(&mut bytes).map_err(|cause| unreadable(path, cause))?;
     let text = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
     let text = text.split('\0').next().unwrap_or_default();
     if text.len() < bytes.len() {

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod ffi;
+mod login;
 mod settings;
 mod sink;
 mod source;

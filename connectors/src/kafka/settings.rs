@@ -1,6 +1,7 @@
 //! librdkafka's settings: what we tune, what users may change, and what the guarantees rest on.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
@@ -8,6 +9,7 @@ use rdkafka::error::KafkaError;
 use swiftwater_engine::{Error, Result};
 
 use super::ffi::Client;
+use super::login::{self, Tokens};
 use crate::OptionReader;
 
 pub const BROKERS: &str = "kafka.bootstrap.servers";
@@ -80,8 +82,9 @@ const ALIASES: Table = &[
     ("request.required.acks", "acks"),
     ("delivery.timeout.ms", "message.timeout.ms"),
     ("auto.commit.enable", "enable.auto.commit"),
-    ("sasl.mechanisms", "sasl.mechanism"),
 ];
+
+const MECHANISMS: &str = "`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER` or `AWS_MSK_IAM`";
 
 /// Why a setting is not the user's to choose, and the values that say what we do anyway.
 fn reserved(name: &str) -> Option<(&'static str, &'static [&'static str])> {
@@ -106,8 +109,6 @@ fn reserved(name: &str) -> Option<(&'static str, &'static [&'static str])> {
             ("keys and values are bytes; use `valueFormat`, or convert them in SQL", &[])
         }
         "interceptor.classes" => ("Java classes cannot be loaded", &[]),
-        "sasl.jaas.config" => ("set `kafka.sasl.username` and `kafka.sasl.password`", &[]),
-        _ if name.starts_with("ssl.truststore.") => ("set `kafka.ssl.ca.location` to a PEM file", &[]),
         _ => return None,
     })
 }
@@ -124,6 +125,7 @@ pub enum Distance {
 pub struct Settings {
     brokers: String,
     chosen: BTreeMap<String, String>,
+    tokens: Option<Arc<Tokens>>,
 }
 
 impl Settings {
@@ -132,20 +134,23 @@ impl Settings {
         if let Err(error) = check_brokers(&brokers) {
             options.fail(error.for_option(BROKERS));
         }
+        let mut given = BTreeMap::from_iter(options.prefixed("kafka."));
+        check_protocol(&given).unwrap_or_else(|error| options.fail(error));
+        if let Some(mechanism) = given.remove("sasl.mechanisms") {
+            given.insert("sasl.mechanism".to_owned(), mechanism);
+        }
+        let tokens = login::translate(&mut given, options, &brokers).map(Arc::new);
         let mut chosen = BTreeMap::new();
-        for (written, value) in options.prefixed("kafka.") {
+        for (written, value) in given {
             let name = ALIASES.iter().find(|(alias, _)| *alias == written).map_or(&*written, |(_, name)| name);
             match check_setting(name, &value) {
                 Ok(()) if reserved(name).is_some() => {}
                 Ok(()) => drop(chosen.insert(name.to_owned(), value)),
-                Err(error) => {
-                    let option = format!("kafka.{written}");
-                    options.fail(error.context(format!("option `{option}`")).for_option(option));
-                }
+                Err(error) => options.fail(login::blame(&written, error)),
             }
         }
-        check_security(&chosen).unwrap_or_else(|error| options.fail(error));
-        Self { brokers, chosen }
+        check_mechanism(&chosen).unwrap_or_else(|error| options.fail(error));
+        Self { brokers, chosen, tokens }
     }
 
     pub fn brokers(&self) -> &str {
@@ -176,12 +181,12 @@ impl Settings {
     /// May read files, so it is not for an arbiter.
     pub fn consumer(&self, distance: Distance) -> Result<Client> {
         let sizes = if distance == Distance::Near { NEAR_CONSUMER } else { FAR_CONSUMER };
-        Client::consumer(&self.config(&[CONSUMER, sizes, FIXED_CONSUMER])).map_err(refusal)
+        Client::consumer(&self.config(&[CONSUMER, sizes, FIXED_CONSUMER]), self.tokens.clone()).map_err(refusal)
     }
 
     /// Likewise.
     pub fn producer(&self) -> Result<Client> {
-        Client::producer(&self.config(&[PRODUCER, FIXED_PRODUCER])).map_err(refusal)
+        Client::producer(&self.config(&[PRODUCER, FIXED_PRODUCER]), self.tokens.clone()).map_err(refusal)
     }
 
     fn config(&self, tables: &[Table]) -> ClientConfig {
@@ -220,19 +225,26 @@ fn check_brokers(brokers: &str) -> Result<()> {
 }
 
 /// With no protocol, librdkafka would ignore certificates and passwords, and send every row in the clear.
-fn check_security(chosen: &BTreeMap<String, String>) -> Result<()> {
-    let needs = |given: &str, missing: &str, choices: &str| {
-        let error = Error::invalid(format!("option `kafka.{given}` needs `kafka.{missing}`"));
-        Err(error.with_help(format!("set that to {choices}")).for_option(format!("kafka.{given}")))
-    };
-    let Some(protocol) = chosen.get("security.protocol") else {
-        let unused = chosen.keys().find(|name| name.starts_with("ssl.") || name.starts_with("sasl."));
-        return unused.map_or(Ok(()), |name| needs(name, "security.protocol", "`SSL`, `SASL_SSL` or `SASL_PLAINTEXT`"));
-    };
-    if protocol.to_ascii_uppercase().starts_with("SASL") && !chosen.contains_key("sasl.mechanism") {
-        return needs("security.protocol", "sasl.mechanism", "`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`");
+fn check_protocol(given: &BTreeMap<String, String>) -> Result<()> {
+    let unused = given.keys().find(|name| name.starts_with("ssl.") || name.starts_with("sasl."));
+    match unused.filter(|_| !given.contains_key("security.protocol")) {
+        Some(name) => Err(needs(name, "security.protocol", "`SSL`, `SASL_SSL` or `SASL_PLAINTEXT`")),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+fn check_mechanism(chosen: &BTreeMap<String, String>) -> Result<()> {
+    let is_sasl = chosen.get("security.protocol").map(|protocol| protocol.to_ascii_uppercase().starts_with("SASL"));
+    match (is_sasl, chosen.get("sasl.mechanism").map(String::as_str)) {
+        (Some(true), None) => Err(needs("security.protocol", "sasl.mechanism", MECHANISMS)),
+        (Some(false), Some("OAUTHBEARER")) => Err(needs("sasl.mechanism", "security.protocol", "`SASL_SSL`")),
+        _ => Ok(()),
+    }
+}
+
+fn needs(given: &str, missing: &str, choices: &str) -> Error {
+    let error = Error::invalid(format!("option `kafka.{given}` needs `kafka.{missing}`"));
+    error.with_help(format!("set that to {choices}")).for_option(format!("kafka.{given}"))
 }
 
 fn check_setting(name: &str, value: &str) -> Result<()> {
@@ -244,8 +256,8 @@ fn check_setting(name: &str, value: &str) -> Result<()> {
             Err(Error::invalid("this setting cannot be changed").with_help(reason))
         };
     }
-    if name == "sasl.mechanism" && !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].contains(&value) {
-        return Err(Error::invalid(format!("`{value}` is not one of `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`")));
+    if name == "sasl.mechanism" && !["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"].contains(&value) {
+        return Err(Error::invalid(format!("`{value}` is not one of {MECHANISMS}")));
     }
     ClientConfig::new().set(name, value).create_native_config().map(drop).map_err(|error| {
         refusal(error)

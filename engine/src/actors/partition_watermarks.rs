@@ -17,6 +17,7 @@ use crate::{BadRow, Batch, Partition, Positions, Reader, Result, Tracker};
 pub struct PartitionWatermarks {
     terms: EventTime,
     partitions: Vec<Entry>,
+    partition_changes: u64,
     tracker: Arc<dyn Tracker>,
     alarm: Alarm,
     /// When the source was asked for its ends, and its answer to come.
@@ -55,7 +56,14 @@ impl PartitionWatermarks {
         };
         let positions = reader.positions();
         let partitions = positions.partitions().map(entry).collect();
-        Self { terms, partitions, tracker, alarm: Alarm::new(clock), inquiry: None }
+        Self {
+            terms,
+            partitions,
+            partition_changes: reader.partition_changes(),
+            tracker,
+            alarm: Alarm::new(clock),
+            inquiry: None,
+        }
     }
 
     /// The step of the chain before which rows are stamped.
@@ -110,10 +118,21 @@ impl PartitionWatermarks {
 
     /// Looks for partitions that have fallen idle, and gives the watermark of all together.
     pub fn poll(&mut self, reader: &dyn Reader, cx: &mut Context<'_>) -> Mark {
+        if std::mem::replace(&mut self.partition_changes, reader.partition_changes()) != self.partition_changes {
+            self.follow(&reader.positions());
+        }
         if let Some(timeout) = self.terms.idle_timeout {
             self.poll_idleness(micros(timeout).max(1), reader, cx);
         }
         Mark::combine(self.partitions.iter().map(|entry| entry.mark))
+    }
+
+    /// A partition that has ended holds nothing back, and one that follows it does before its first row.
+    fn follow(&mut self, positions: &Positions) {
+        self.partitions.retain(|entry| positions.get(&entry.partition.topic(), entry.partition.number()).is_some());
+        for (topic, number, _) in positions.partitions() {
+            self.entry_of(Partition::new(topic, number), self.alarm.now());
+        }
     }
 
     fn poll_idleness(&mut self, timeout: i64, reader: &dyn Reader, cx: &mut Context<'_>) {

@@ -159,8 +159,14 @@ impl Controls {
     async fn catch_up(&self) -> Result<()> {
         let sources = self.sources.upgrade();
         for source in sources.as_ref().map_or(&[][..], |sources| &sources.0) {
-            let latest = source.tracker.latest().await?;
-            while source.positions().await.lags(&latest).any(|lag| lag > 0) {
+            let mut latest = source.tracker.latest().await?;
+            while let at = source.positions().await
+                && at.lags(&latest).any(|lag| lag > 0)
+            {
+                // A partition may have ended for good, and left its place to others.
+                if latest.iter().any(|(topic, number, end)| end > 0 && at.get(topic, number).is_none()) {
+                    latest = source.tracker.latest().await?;
+                }
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         }

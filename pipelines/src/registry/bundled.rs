@@ -2,7 +2,9 @@
 
 use swiftwater_connectors::delta::Delta;
 use swiftwater_connectors::files::{Csv, Json, Parquet};
+use swiftwater_connectors::http::Http;
 use swiftwater_connectors::kafka::Kafka;
+use swiftwater_connectors::kinesis::Kinesis;
 use swiftwater_connectors::local::{Console, Rate};
 use swiftwater_connectors::postgres::{Postgres, PostgresChanges, Redshift};
 
@@ -22,6 +24,7 @@ macro_rules! behind_feature {
 pub(super) fn formats() -> Vec<Format> {
     vec![
         Format::new("kafka").source::<Kafka>().table::<Kafka>().sink::<Kafka>(),
+        Format::new("kinesis").source::<Kinesis>().allow(Kinesis::HARMLESS_OPTIONS),
         Format::new("postgresql").table::<Postgres>().sink::<Postgres>().destination::<Postgres>(),
         Format::new("redshift").table::<Redshift>().destination::<Redshift>(),
         Format::new("postgresql_changes").source::<PostgresChanges>().table::<PostgresChanges>(),
@@ -29,6 +32,7 @@ pub(super) fn formats() -> Vec<Format> {
         Format::new("csv").source::<Csv>().table::<Csv>().sink::<Csv>().destination::<Csv>(),
         Format::new("json").source::<Json>().table::<Json>().sink::<Json>().destination::<Json>(),
         Format::new("parquet").source::<Parquet>().table::<Parquet>().sink::<Parquet>().destination::<Parquet>(),
+        Format::new("http").table::<Http>().sink::<Http>().destination::<Http>().allow(Http::HARMLESS_OPTIONS),
         Format::new("rate").source::<Rate>(),
         Format::new("console").sink::<Console>(),
     ]

@@ -3,6 +3,7 @@
 mod connections;
 mod exactly_once;
 mod formats;
+mod logins;
 mod losses;
 mod options;
 mod positions;
@@ -66,7 +67,7 @@ impl Job {
     }
 }
 
-async fn drain(pipeline: &Pipeline) -> Result<FlowHandle> {
+pub(crate) async fn drain(pipeline: &Pipeline) -> Result<FlowHandle> {
     let running = pipeline.start_with(DRAIN).await?;
     running.await_termination().await.map(|()| running.flows()[0].clone())
 }
@@ -90,7 +91,7 @@ fn numbered(numbers: Range<i64>, partition: i32) -> impl Iterator<Item = Record>
     numbers.map(move |number| Record::new(number.to_string()).partition(partition))
 }
 
-fn all(numbers: Range<i64>) -> Vec<i64> {
+pub(crate) fn all(numbers: Range<i64>) -> Vec<i64> {
     numbers.collect()
 }
 
@@ -106,7 +107,7 @@ fn numbers_in(records: &[Record]) -> Vec<i64> {
 
 /// Returns the error's text.
 #[track_caller]
-fn assert_refused<T>(outcome: Result<T>, phrases: &[&str]) -> String {
+pub(crate) fn assert_refused<T>(outcome: Result<T>, phrases: &[&str]) -> String {
     let Err(error) = outcome else { panic!("expected an error with {phrases:?}") };
     let error = error.to_string();
     phrases.iter().for_each(|phrase| assert!(error.contains(phrase), "`{phrase}` is not in: {error}"));

@@ -63,7 +63,7 @@ impl KafkaBuilder {
         Self { jvm, ..self }
     }
 
-    /// Adds listeners for TLS, for SASL (`PLAIN`, `SCRAM-SHA-256` and `SCRAM-SHA-512`), and for both at once.
+    /// Adds listeners for TLS, for SASL (`PLAIN`, SCRAM, and `OAUTHBEARER` with unsigned tokens), and for both at once.
     pub fn secured(self) -> Self {
         Self { secured: true, ..self }
     }
@@ -130,13 +130,17 @@ impl KafkaBuilder {
         folder.write("ca.pem", authority);
         let plain = format!(r#"plain.PlainLoginModule required user_{SASL_USER}="{SASL_PASSWORD}""#);
         let scram = "scram.ScramLoginModule required";
+        let oauth = r#"oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker""#;
+        let modules = [("plain", &*plain), ("scram-sha-256", scram), ("scram-sha-512", scram), ("oauthbearer", oauth)];
         for listener in ["sasl_plaintext", "sasl_ssl"] {
-            for (mechanism, module) in [("plain", plain.as_str()), ("scram-sha-256", scram), ("scram-sha-512", scram)] {
+            for (mechanism, module) in modules {
                 let name = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config");
                 self = self.setting(&name, format!("org.apache.kafka.common.security.{module};"));
             }
+            // With any limit, a session ends when its token does.
+            self = self.setting(&format!("listener.name.{listener}.oauthbearer.connections.max.reauth.ms"), 3_600_000);
         }
-        self.setting("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512")
+        self.setting("sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER")
             .setting("ssl.keystore.type", "PEM")
             .setting("ssl.keystore.location", folder.write("server.pem", key + &certificate).display())
     }

@@ -49,9 +49,7 @@ impl Csv {
 impl IntoTable for Csv {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
         let mut options = self.0.reader();
-        let (layout, infer_types) = (Layout::read(&mut options), options.flag("inferSchema").unwrap_or(true));
-        let spelling = Arc::new(Spelling::read(&mut options));
-        table::open(CsvFormat { layout, spelling, infer_types }, options).await
+        table::open(CsvFormat::for_table(&mut options), options).await
     }
 }
 
@@ -83,7 +81,7 @@ fn read_encoding(options: &mut OptionReader) -> Encoding {
     Encoding::Csv { header, separator }
 }
 
-struct CsvFormat {
+pub(crate) struct CsvFormat {
     layout: Layout,
     spelling: Arc<Spelling>,
     infer_types: bool,
@@ -93,10 +91,37 @@ impl Format for CsvFormat {
     const NAME: &str = "csv";
 
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
-        let sheets = files.iter().map(|file| Sheet::read(file, &self.layout)).collect::<Result<Vec<_>>>()?;
+        self.infer_from(&files.iter().map(|file| Sheet::read(file, &self.layout)).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
+        self.sift_sheet(&Sheet::read(file, &self.layout)?, schema, reject)
+    }
+}
+
+/// The public methods are for text that came from no file. Errors call it `name`.
+impl CsvFormat {
+    pub(crate) fn for_table(options: &mut OptionReader) -> Self {
+        let (layout, infer_types) = (Layout::read(options), options.flag("inferSchema").unwrap_or(true));
+        Self { layout, spelling: Arc::new(Spelling::read(options)), infer_types }
+    }
+
+    pub(crate) fn count(&self, name: &Path, text: &str) -> Result<usize> {
+        Ok(Sheet::parse(name, text, &self.layout)?.records.len())
+    }
+
+    pub(crate) fn infer_from_texts<'a>(&self, texts: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<SchemaRef> {
+        self.infer_from(&texts.map(|(name, text)| Sheet::parse(name, text, &self.layout)).collect::<Result<Vec<_>>>()?)
+    }
+
+    pub(crate) fn decode(&self, name: &Path, text: &str, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
+        self.sift_sheet(&Sheet::parse(name, text, &self.layout)?, schema, &mut |error, _| Err(error))
+    }
+
+    fn infer_from(&self, sheets: &[Sheet]) -> Result<SchemaRef> {
         let field = |(position, name): (usize, String)| {
             let mut values = Vec::new();
-            for sheet in &sheets {
+            for sheet in sheets {
                 let index = sheet.column_index(&name, position)?;
                 values.extend(sheet.records.iter().filter_map(|record| self.layout.cell(record, index)));
             }
@@ -122,9 +147,8 @@ impl Format for CsvFormat {
         Ok(Arc::new(Schema::new(fields)))
     }
 
-    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
+    fn sift_sheet(&self, sheet: &Sheet, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
         check_flat(schema.fields())?;
-        let sheet = Sheet::read(file, &self.layout)?;
         let indices =
             schema.fields().iter().enumerate().map(|(position, field)| sheet.column_index(field.name(), position));
         let indices = indices.collect::<Result<Vec<_>>>()?;

@@ -69,7 +69,12 @@ pub(super) struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     pub(super) fn read(path: &'a Path, layout: &Layout) -> Result<Self> {
-        let text = format!("{}\n{END_MARK}", read_text(path)?);
+        Self::parse(path, &read_text(path)?, layout)
+    }
+
+    /// `text` holds no NUL.
+    pub(super) fn parse(path: &'a Path, text: &str, layout: &Layout) -> Result<Self> {
+        let text = format!("{text}\n{END_MARK}");
         let separator = layout.dialect.separator.or_else(|| layout.separator_of_header(&text)).unwrap_or(b',');
         let dialect = &layout.dialect;
         let mut reader = ReaderBuilder::new()

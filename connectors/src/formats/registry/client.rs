@@ -1,23 +1,21 @@
 //! Calls to the registry. An outage is `Unavailable`, so that the flow goes on later and no message is blamed.
 
 use std::collections::HashSet;
-use std::error::Error as _;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::redirect::Policy;
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use swiftwater_engine::{Error, ErrorKind, Result};
+use swiftwater_engine::{Error, Result};
 use url::Url;
 
 use super::{Document, SchemaText};
 use crate::OptionReader;
+use crate::net::{Answer, exchange, is_transient, occasional_client, quote, retrying};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,9 +75,7 @@ impl Registry {
         let login = login.or(url.password().map(|password| (decoded(url.username()), decoded(password).into())));
         // Both succeed for a URL that has a host.
         let _ = (url.set_username(""), url.set_password(None));
-        // Calls are rare, and come from several runtimes, so no connection is kept.
-        let client = Client::builder().redirect(Policy::none()).pool_max_idle_per_host(0).timeout(TIMEOUT).build();
-        Ok(Self { url, login, client: client.map_err(Error::internal)? })
+        Ok(Self { client: occasional_client(&url)?, url, login })
     }
 
     /// `None` if no schema has the id.
@@ -144,43 +140,36 @@ impl Registry {
         let mut url = self.url.clone();
         url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path);
         url.set_query(Some(query).filter(|query| !query.is_empty()));
-        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(3);
-        let attempt = || self.attempt(&url, body, absent);
-        let answer = attempt.retry(pauses).when(|error| error.kind() == ErrorKind::Unavailable).await?;
+        let peer = self.to_string();
+        let answer = retrying(3, is_transient, || exchange(self.request(&url, body), &peer, MAX_ANSWER_BYTES)).await?;
+        let answer = self.judge(&answer, &url, absent)?;
         answer.map(serde_json::from_value).transpose().map_err(|_| {
             Error::external(format!("{self} gave an answer to {} that is not a registry's", url.path()))
                 .with_help("check `schemaRegistryAddress`")
         })
     }
 
-    async fn attempt(&self, url: &Url, body: Option<&Value>, absent: &[u64]) -> Result<Option<Value>> {
-        let (status, answer) = self.exchange(url, body).await.map_err(|error| {
-            let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-            Error::unavailable(format!(
-                "cannot reach {self}: {}",
-                cause.map_or("no answer".into(), ToString::to_string)
-            ))
-        })?;
+    /// An answer that is not JSON comes back as null.
+    fn judge(&self, reply: &Answer, url: &Url, absent: &[u64]) -> Result<Option<Value>> {
+        let (status, answer) = (reply.status, serde_json::from_slice::<Value>(&reply.body).unwrap_or_default());
         if status.is_success() {
             return Ok(Some(answer));
         } else if answer["error_code"].as_u64().is_some_and(|code| absent.contains(&code)) {
             return Ok(None);
         }
-        let mut complaint = answer["message"].as_str().map(|message| format!(": {message}")).unwrap_or_default();
-        if let Some((_, password)) = self.login.as_ref().filter(|(_, password)| !password.expose_secret().is_empty()) {
-            complaint = complaint.replace(password.expose_secret(), "***");
-        }
+        let password = self.login.as_ref().map(|(_, password)| password.expose_secret());
+        let complaint =
+            answer["message"].as_str().map(|words| format!(": {}", quote(words, password))).unwrap_or_default();
         let message = format!("{self} answered {status} to {}{complaint}", url.path());
         Err(match status.as_u16() {
-            408 | 429 | 500.. => Error::unavailable(message),
+            _ if reply.is_transient() => Error::unavailable(message),
             401 | 403 => Error::external(message).with_help("check `schemaRegistryUser` and `schemaRegistryPassword`"),
             409 | 422 => Error::external(message),
             _ => Error::external(message).with_help("check `schemaRegistryAddress`"),
         })
     }
 
-    /// An answer that is not JSON, or is too long, comes back as null.
-    async fn exchange(&self, url: &Url, body: Option<&Value>) -> reqwest::Result<(StatusCode, Value)> {
+    fn request(&self, url: &Url, body: Option<&Value>) -> RequestBuilder {
         let mut request = match body {
             Some(body) => self.client.post(url.clone()).header(CONTENT_TYPE, MEDIA_TYPE).body(body.to_string()),
             None => self.client.get(url.clone()),
@@ -188,13 +177,7 @@ impl Registry {
         if let Some((user, password)) = &self.login {
             request = request.basic_auth(user, Some(password.expose_secret()));
         }
-        let (mut response, mut bytes) = (request.header(ACCEPT, MEDIA_TYPE).send().await?, Vec::new());
-        while bytes.len() <= MAX_ANSWER_BYTES
-            && let Some(chunk) = response.chunk().await?
-        {
-            bytes.extend_from_slice(&chunk);
-        }
-        Ok((response.status(), serde_json::from_slice(&bytes).unwrap_or_default()))
+        request.header(ACCEPT, MEDIA_TYPE).timeout(TIMEOUT)
     }
 }
 

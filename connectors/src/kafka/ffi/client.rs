@@ -5,17 +5,18 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::metadata::Metadata;
 use rdkafka::types::RDKafkaType;
 use rdkafka::{ClientConfig, TopicPartitionList, bindings as rd};
 
+use super::login::{Login, refresh_token};
 use super::{Code, Fault, text_at};
+use crate::kafka::login::Tokens;
 use crate::kafka::threads::DropAside;
 
 #[derive(Clone)]
-pub struct Client(Arc<DropAside<rdkafka::client::Client>>);
+pub struct Client(Arc<DropAside<rdkafka::client::Client<Login>>>);
 
 unsafe extern "C" {
     fn OPENSSL_init_crypto(options: u64, settings: *const c_void) -> c_int;
@@ -25,22 +26,34 @@ unsafe extern "C" {
 const OPENSSL_INIT_NO_ATEXIT: u64 = 0x0008_0000;
 
 impl Client {
-    pub fn consumer(config: &ClientConfig) -> KafkaResult<Self> {
-        Self::new(config, RDKafkaType::RD_KAFKA_CONSUMER)
+    pub fn consumer(config: &ClientConfig, tokens: Option<Arc<Tokens>>) -> KafkaResult<Self> {
+        Self::new(config, tokens, RDKafkaType::RD_KAFKA_CONSUMER)
     }
 
-    pub fn producer(config: &ClientConfig) -> KafkaResult<Self> {
-        Self::new(config, RDKafkaType::RD_KAFKA_PRODUCER)
+    pub fn producer(config: &ClientConfig, tokens: Option<Arc<Tokens>>) -> KafkaResult<Self> {
+        Self::new(config, tokens, RDKafkaType::RD_KAFKA_PRODUCER)
     }
 
-    fn new(config: &ClientConfig, kind: RDKafkaType) -> KafkaResult<Self> {
-        let native = config.create_native_config()?;
+    fn new(config: &ClientConfig, tokens: Option<Arc<Tokens>>, kind: RDKafkaType) -> KafkaResult<Self> {
+        let (native, has_tokens) = (config.create_native_config()?, tokens.is_some());
         // SAFETY: OpenSSL may be initialised any number of times, and `native` is alive.
         unsafe {
             OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, ptr::null());
             rd::rd_kafka_conf_set_events(native.ptr(), rd::RD_KAFKA_EVENT_DR | rd::RD_KAFKA_EVENT_ERROR);
+            if has_tokens {
+                rd::rd_kafka_conf_set_oauthbearer_token_refresh_cb(native.ptr(), Some(refresh_token));
+                rd::rd_kafka_conf_enable_sasl_queue(native.ptr(), 1);
+            }
         }
-        Ok(Self(Arc::new(DropAside::new(rdkafka::client::Client::new(config, native, kind, DefaultClientContext)?))))
+        let client = Self(Arc::new(DropAside::new(rdkafka::client::Client::new(config, native, kind, Login(tokens))?)));
+        if has_tokens {
+            // SAFETY: the client is alive, and the error is ours.
+            let served = unsafe { take_error(rd::rd_kafka_sasl_background_callbacks_enable(client.ptr())) };
+            if let Err(TransactionFault::Retriable(fault) | TransactionFault::Final(fault)) = served {
+                return Err(KafkaError::ClientCreation(fault.text));
+            }
+        }
+        Ok(client)
     }
 
     pub(super) fn ptr(&self) -> *mut rd::rd_kafka_t {

@@ -9,6 +9,7 @@
 mod client;
 mod consumer;
 mod handles;
+mod login;
 mod producer;
 
 use std::ffi::{CStr, c_char, c_void};

@@ -9,7 +9,7 @@ use secrecy::SecretString;
 use swiftwater_engine::{Error, Result};
 use url::Url;
 
-use super::http::safe_url;
+use crate::net::safe_url;
 use crate::postgres::Environment;
 use crate::{OptionReader, suggest};
 

@@ -1,17 +1,15 @@
 //! One HTTP call to Databricks: its retries, and its answer or its many shapes of error.
 
-use std::time::Duration;
-
-use reqwest::header::{ACCEPT, LOCATION, RETRY_AFTER};
+use reqwest::header::{ACCEPT, LOCATION};
 use reqwest::{RequestBuilder, StatusCode};
 use serde_json::Value;
 use swiftwater_engine::{Error, Result};
-use url::{Host, Url};
 
+use crate::net::{Answer, exchange, retrying};
 use crate::postgres::server::{Attempt, Failure};
 
-const MOST_TRIES: usize = 8;
-const LONGEST_WAIT_SECONDS: u64 = 60;
+const RETRIES: usize = 7;
+const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub struct Reply {
     /// The method and path.
@@ -22,51 +20,23 @@ pub struct Reply {
     complaint: String,
 }
 
-/// A URL to which a secret may be sent.
-pub fn safe_url(text: &str) -> Result<Url> {
-    let mut url = Url::parse(text).map_err(|cause| Error::invalid(format!("its URL is not valid: {cause}")))?;
-    if !(url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url)) {
-        return Err(Error::invalid("its URL must begin with `https://`"));
-    }
-    // Both succeed for a URL that has a host.
-    let _ = (url.set_username(""), url.set_password(None));
-    Ok(url)
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
 /// Waits and tries again while the workspace is busy. `secret` is kept out of any error that echoes it.
 pub async fn send(request: impl Fn() -> RequestBuilder, secret: Option<&str>) -> Attempt<Reply> {
-    let failed = |error: reqwest::Error| Failure::of_transport(&error, !error.is_builder());
-    let mut tries = 0;
-    loop {
-        let (client, request) = request().header(ACCEPT, "application/json").build_split();
-        let request = request.map_err(failed)?;
-        let call = format!("{} {}", request.method(), request.url().path());
-        let response = client.execute(request).await.map_err(failed)?;
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-        let wait = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).unwrap_or(1);
-        let barred = header(LOCATION).is_some_and(|to| to.contains("private-link-validation-error"));
-        let (status, mut text) = (response.status(), response.text().await.map_err(failed)?);
-        if barred {
+    let first = request().build().map_err(|error| Failure::of_transport(&error, false))?;
+    let call = format!("{} {}", first.method(), first.url().path());
+    let peer = format!("Databricks at {}", first.url().origin().ascii_serialization());
+    let reply = |answer: &Answer| {
+        let mut text = answer.text().into_owned();
+        if answer.header(LOCATION).is_some_and(|to| to.contains("private-link-validation-error")) {
             text = "the workspace does not allow requests from this network".to_owned();
-        } else if let Some(secret) = secret.filter(|secret| !status.is_success() && !secret.is_empty()) {
+        } else if let Some(secret) = secret.filter(|secret| !answer.status.is_success() && !secret.is_empty()) {
             text = text.replace(secret, "***");
         }
-        let reply = Reply::new(call, status, &text);
-        tries += 1;
-        if !reply.is_busy() || tries == MOST_TRIES {
-            return Ok(reply);
-        }
-        tokio::time::sleep(Duration::from_secs(LONGEST_WAIT_SECONDS.min(wait))).await;
-    }
+        Reply::new(call.clone(), answer.status, &text)
+    };
+    let is_busy = |outcome: &Result<Answer>| outcome.as_ref().is_ok_and(|answer| reply(answer).is_busy());
+    let attempt = || exchange(request().header(ACCEPT, "application/json"), &peer, MAX_ANSWER_BYTES);
+    Ok(reply(&retrying(RETRIES, is_busy, attempt).await.map_err(Failure::of_kind)?))
 }
 
 impl Reply {

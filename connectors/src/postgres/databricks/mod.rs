@@ -2,7 +2,6 @@
 
 mod config;
 mod http;
-mod lease;
 mod target;
 mod workspace;
 
@@ -10,7 +9,6 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use config::WorkspaceConfig;
-use lease::Lease;
 use secrecy::ExposeSecret;
 use swiftwater_engine::Error;
 use target::Place;
@@ -22,6 +20,7 @@ use workspace::Workspace;
 use super::Environment;
 use super::server::{Attempt, Tls, TlsOptions, base_config};
 use crate::OptionReader;
+use crate::net::Lease;
 
 pub struct Database {
     pub target: Target,

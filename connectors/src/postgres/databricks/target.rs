@@ -10,8 +10,8 @@ use swiftwater_engine::{Error, Result};
 use url::form_urlencoded::byte_serialize;
 use uuid::Uuid;
 
-use super::lease::Grant;
 use super::workspace::Api;
+use crate::net::Grant;
 use crate::postgres::server::Attempt;
 
 const READ_WRITE: &str = "ENDPOINT_TYPE_READ_WRITE";

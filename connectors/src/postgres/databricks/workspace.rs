@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use reqwest::redirect::Policy;
 use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -11,8 +10,8 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::config::{Identity, WorkspaceConfig};
-use super::http::{Reply, is_loopback, safe_url, send};
-use super::lease::{Grant, Lease};
+use super::http::{Reply, send};
+use crate::net::{Grant, Lease, occasional_client, safe_url};
 use crate::postgres::server::Attempt;
 
 const OAUTH_METADATA: &str = "/.well-known/oauth-authorization-server";
@@ -37,18 +36,8 @@ pub struct Api<'a> {
 
 impl Workspace {
     pub fn new(config: WorkspaceConfig) -> Result<Self> {
-        // Calls are minutes apart and come from several runtimes, so no connection is kept.
-        let mut client = Client::builder().redirect(Policy::none()).pool_max_idle_per_host(0);
-        if is_loopback(&config.host) {
-            client = client.no_proxy();
-        }
-        let client = client.user_agent(concat!("swiftwater/", env!("CARGO_PKG_VERSION"))).build();
-        Ok(Self {
-            config,
-            client: client.map_err(Error::internal)?,
-            oauth: OnceCell::new(),
-            access_token: Lease::default(),
-        })
+        let client = occasional_client(&config.host)?;
+        Ok(Self { config, client, oauth: OnceCell::new(), access_token: Lease::default() })
     }
 
     pub fn api(&self, deadline: Duration) -> Api<'_> {

@@ -10,9 +10,9 @@ use regex::Regex;
 use swiftwater_engine::{Error, Result};
 use tokio_postgres::Config;
 
-use super::failure::with_causes;
 use super::tls::{Tls, TlsOptions};
 use crate::OptionReader;
+use crate::net::with_causes;
 use crate::postgres::Environment;
 
 type Parameters = BTreeMap<String, String>;

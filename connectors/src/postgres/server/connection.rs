@@ -14,9 +14,10 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 
-use super::failure::{Attempt, Failure, Remedy, is_tls_refusal};
+use super::failure::{Attempt, Failure, Remedy};
 use super::statement::{Encoded, Outcome, Statement, StatementCall};
 use super::tls::Tls;
+use crate::net::is_tls_refusal;
 
 /// A pooler cannot pass on a login's `application_name`. It has to `SET` it, and the setting's source shows that.
 const GREETING: &str = "

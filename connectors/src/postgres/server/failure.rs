@@ -1,10 +1,12 @@
 //! Sorts failures by what can be done about them.
 
 use std::error::Error as StdError;
+use std::io;
 use std::time::Duration;
-use std::{io, iter};
 
-use swiftwater_engine::Error;
+use swiftwater_engine::{Error, ErrorKind};
+
+use crate::net::{causes, transport_error};
 
 pub type Attempt<T> = Result<T, Failure>;
 
@@ -74,16 +76,14 @@ impl Failure {
         }
     }
 
-    /// For a failure that the other side did not explain. A certificate that is wrong now will be wrong later.
+    /// For a failure that the other side did not explain.
     pub fn of_transport(error: &(dyn StdError + 'static), transient: bool) -> Self {
-        if is_tls_refusal(error) {
-            let help = "check the server's certificate, and that its authority is trusted";
-            Error::external(with_causes(error)).with_help(help).into()
-        } else if transient {
-            Self::transient(with_causes(error))
-        } else {
-            Error::external(with_causes(error)).into()
-        }
+        Self::of_kind(transport_error(error, transient))
+    }
+
+    /// Worth another try if the other side was away.
+    pub fn of_kind(error: Error) -> Self {
+        Self { remedy: if error.kind() == ErrorKind::Unavailable { Remedy::Retry } else { Remedy::GiveUp }, error }
     }
 }
 
@@ -112,22 +112,4 @@ fn spell(sqlstate: &str, message: &str, detail: Option<&str>) -> String {
     let mut text = format!("{} (SQLSTATE {sqlstate})", shorten(message));
     text.extend(detail.map(|detail| format!(": {}", shorten(detail))));
     text
-}
-
-pub fn is_tls_refusal(error: &(dyn StdError + 'static)) -> bool {
-    causes(error).any(|cause| cause.is::<rustls::Error>())
-}
-
-pub fn with_causes(error: &(dyn StdError + 'static)) -> String {
-    let mut messages: Vec<_> = causes(error).map(ToString::to_string).collect();
-    messages.dedup();
-    messages.join(": ")
-}
-
-/// An I/O error's `source` skips the error that it wraps.
-fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
-        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
-        None => error.source(),
-    })
 }

@@ -5,25 +5,22 @@ use std::time::{Duration, SystemTime};
 use secrecy::SecretString;
 use tokio::sync::Mutex;
 
-use crate::postgres::server::Attempt;
-
 const LONGEST_REUSE: Duration = Duration::from_mins(15);
 /// A secret this near its end might expire on the way.
 const MARGIN: Duration = Duration::from_secs(40);
 
-#[derive(Default)]
-pub struct Lease(Mutex<Option<Grant>>);
+pub struct Lease<T = SecretString>(Mutex<Option<Grant<T>>>);
 
 /// Its times are the wall clock's, which goes on while a machine sleeps.
-pub struct Grant {
-    secret: SecretString,
+pub struct Grant<T = SecretString> {
+    secret: T,
     renew_at: SystemTime,
     usable_until: SystemTime,
 }
 
-impl Grant {
-    /// Both kinds of secret last an hour unless the answer says otherwise.
-    pub fn new(secret: &str, life: Option<Duration>) -> Self {
+impl<T> Grant<T> {
+    /// A secret lasts an hour unless its issuer says otherwise.
+    pub fn new(secret: impl Into<T>, life: Option<Duration>) -> Self {
         let (now, life) = (SystemTime::now(), life.unwrap_or(Duration::from_hours(1)).min(Duration::from_hours(24)));
         let usable = life.saturating_sub(MARGIN);
         Self {
@@ -34,9 +31,15 @@ impl Grant {
     }
 }
 
-impl Lease {
+impl<T> Default for Lease<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T: Clone> Lease<T> {
     /// Awaits `renewal` only if it is due. Should it fail, the old secret serves for as long as it can.
-    pub async fn get(&self, renewal: impl Future<Output = Attempt<Grant>>) -> Attempt<SecretString> {
+    pub async fn get<E>(&self, renewal: impl Future<Output = Result<Grant<T>, E>>) -> Result<T, E> {
         let mut held = self.0.lock().await;
         if let Some(grant) = held.as_ref().filter(|grant| SystemTime::now() < grant.renew_at) {
             return Ok(grant.secret.clone());

@@ -1,0 +1,160 @@
+//! A source's schema, and the making of the columns that a query asks for.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use arrow::array::{ArrayRef, StringArray, TimestampMicrosecondArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use swiftwater_engine::time::now_micros;
+use swiftwater_engine::{BadRow, Batch, Error, Output, Partition, Result, Tag};
+
+use super::api::shard_id;
+use super::page::Page;
+use crate::OptionReader;
+use crate::formats::{Pushed, ReadFormat, ValueDecoder, timestamp_type};
+
+/// What Kinesis itself knows of a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Key,
+    Data,
+    Stream,
+    Shard,
+    Sequence,
+    Arrival,
+}
+
+const PARTS: [(&str, Part); 6] = [
+    ("partitionKey", Part::Key),
+    ("data", Part::Data),
+    ("stream", Part::Stream),
+    ("shardId", Part::Shard),
+    ("sequenceNumber", Part::Sequence),
+    ("approximateArrivalTimestamp", Part::Arrival),
+];
+
+/// The schema is the fields of a record's data, if that has a format, and then Kinesis' own columns.
+pub struct Format {
+    value: Option<ReadFormat>,
+    parts: Vec<(Field, Part)>,
+}
+
+impl Format {
+    /// `stream` names a registry's subject.
+    pub fn read(options: &mut OptionReader, stream: Option<&str>) -> Self {
+        let value = ReadFormat::read(options, stream);
+        let column = |(name, part): (&str, Part)| {
+            let name = if value.is_some() { format!("_{name}") } else { name.to_owned() };
+            if value.iter().flat_map(ReadFormat::fields).any(|field| field.name().eq_ignore_ascii_case(&name)) {
+                let error = Error::invalid(format!("`{name}` is the name of one of Kinesis' own columns"));
+                options.fail(error.with_help("leave it out of `schema`").for_option("schema"));
+            }
+            let data_type = match part {
+                Part::Data => DataType::Binary,
+                Part::Arrival => timestamp_type(),
+                _ => DataType::Utf8,
+            };
+            (Field::new(name, data_type, part == Part::Key), part)
+        };
+        let parts = PARTS.into_iter().filter(|(_, part)| value.is_none() || *part != Part::Data).map(column).collect();
+        Self { value, parts }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        let parts = self.parts.iter().map(|(field, _)| Arc::new(field.clone()));
+        Arc::new(Schema::new(self.value.iter().flat_map(ReadFormat::fields).cloned().chain(parts).collect::<Fields>()))
+    }
+
+    pub fn hidden_columns(&self) -> usize {
+        self.value.as_ref().map_or(0, |value| value.hidden_columns() + self.parts.len())
+    }
+
+    /// For the `wanted` columns of the schema, and no others.
+    pub fn columns(&self, wanted: &[usize]) -> Result<Columns> {
+        let fields = self.value.as_ref().map_or(0, |value| value.fields().len());
+        let decoded: Vec<_> = (0..fields).filter(|column| wanted.contains(column)).collect();
+        let origin = |column: &usize| match decoded.binary_search(column) {
+            Ok(position) => Origin::Field(position),
+            Err(_) => Origin::Part(self.parts[column - fields].1),
+        };
+        Ok(Columns {
+            schema: Arc::new(self.schema().project(wanted)?),
+            origins: wanted.iter().map(origin).collect(),
+            decoder: self.value.as_ref().map(|value| value.decoder(&decoded)).transpose()?,
+        })
+    }
+}
+
+enum Origin {
+    /// With its place among the decoder's fields.
+    Field(usize),
+    Part(Part),
+}
+
+pub struct Columns {
+    schema: SchemaRef,
+    origins: Vec<Origin>,
+    decoder: Option<ValueDecoder>,
+}
+
+impl Columns {
+    pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        self.decoder.as_mut().map_or(Poll::Ready(Ok(())), |decoder| decoder.poll_ready(cx))
+    }
+
+    /// Returns the first row that it did not read, which is within `rows` if one waits for [`Columns::poll_ready`].
+    pub fn read(
+        &mut self,
+        page: &Page,
+        mut rows: Range<usize>,
+        shard: Partition,
+        output: &mut Output,
+    ) -> Result<usize> {
+        let (read_time, mut tags, mut kept) =
+            (now_micros(), Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
+        for row in rows.clone() {
+            let (stamp, data) = (page.stamps[row], page.data.value(row));
+            let tag = Tag::new(shard, stamp.offset, stamp.arrival, read_time);
+            match self.decoder.as_mut().map_or(Ok(Pushed::Row), |decoder| decoder.push(Some(data))) {
+                Ok(Pushed::Row) => {
+                    tags.push(tag);
+                    kept.push(row as u32);
+                }
+                Ok(Pushed::Nothing) => {}
+                Ok(Pushed::NotYet) => {
+                    rows.end = row;
+                    break;
+                }
+                Err(malformed) => {
+                    let reason = format!("sequence number {}: {malformed}", page.sequences.value(row));
+                    output.reject(BadRow::message(tag, Some(page.keys.value(row).as_bytes()), Some(data), reason));
+                }
+            }
+        }
+        if !tags.is_empty() {
+            output.emit(self.finish(page, &kept.into(), tags)?);
+        }
+        Ok(rows.end)
+    }
+
+    fn finish(&mut self, page: &Page, rows: &UInt32Array, tags: Vec<Tag>) -> Result<Batch> {
+        let fields = self.decoder.as_mut().map(ValueDecoder::finish).unwrap_or_default();
+        let repeated = |text: &str| -> ArrayRef { Arc::new(StringArray::new_repeated(text, tags.len())) };
+        let column = |origin: &Origin| match origin {
+            Origin::Field(position) => Ok(fields[*position].clone()),
+            Origin::Part(Part::Key) => take(&page.keys, rows, None),
+            Origin::Part(Part::Data) => take(&page.data, rows, None),
+            Origin::Part(Part::Sequence) => take(&page.sequences, rows, None),
+            Origin::Part(Part::Stream) => Ok(repeated(&tags[0].partition.topic())),
+            Origin::Part(Part::Shard) => Ok(repeated(&shard_id(tags[0].partition.number()))),
+            Origin::Part(Part::Arrival) => {
+                let times = TimestampMicrosecondArray::from_iter_values(tags.iter().map(|tag| tag.bus_time));
+                Ok(Arc::new(times.with_data_type(timestamp_type())) as ArrayRef)
+            }
+        };
+        let columns = self.origins.iter().map(column).collect::<Result<_, _>>()?;
+        Batch::new(self.schema.clone(), columns, tags)
+    }
+}
