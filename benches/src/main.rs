@@ -4,6 +4,7 @@
 //! [`engine`] one [`workload`]: [`input`] feeds it, [`output`] watches and checks what it writes, [`measure`] holds the
 //! clock, and [`report`] keeps the result.
 
+mod batch;
 mod engine;
 mod feed;
 mod input;
@@ -59,6 +60,8 @@ enum Command {
     Feed(feed::FeedBench),
     /// Drains more keys than fit in memory through a `kill -9`, beside Flink on RocksDB.
     Spill(measure::Spill),
+    /// Measures batch reads and writes of PostgreSQL beside Spark's JDBC source.
+    Batch(batch::BatchBench),
     #[command(hide = true)]
     Relay(Relay),
     #[command(hide = true)]
@@ -75,6 +78,7 @@ async fn main() -> Result<()> {
         Some(Command::Nexmark(nexmark)) => nexmark.run().await,
         Some(Command::Feed(feed)) => feed.run().await,
         Some(Command::Spill(spill)) => spill.run().await,
+        Some(Command::Batch(batch)) => batch.run().await,
         Some(Command::Relay(relay)) => relay.run(),
         Some(Command::Bare(bare)) => bare.run(),
     }
