@@ -1,6 +1,7 @@
 //! End-to-end tests, linked once. They use the public API and the command line, against real servers.
 
 mod api;
+mod batch;
 mod cli;
 mod custom;
 mod declarative;

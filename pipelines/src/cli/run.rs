@@ -36,6 +36,7 @@ impl RunFlags {
             pipeline.server.check().map_err(|error| error.context("`--listen`"))?;
         }
         pipeline.server.announce = Some(|url| note(format!("dashboard: {url}")));
+        pipeline.announce_job = note;
         if let Some(path) = &self.progress {
             pipeline.add_listener(ProgressFile::open(path)?);
         }

@@ -57,12 +57,11 @@ impl Pipeline {
         let mut stop = std::pin::pin!(stop);
         for Job { name, rows, destination, mode } in &self.jobs {
             let (started, target) = (Instant::now(), destination.describe());
-            match rows.write_until(&**destination, *mode, &mut stop).await.map_err(|error| blame(name, error))? {
-                Written::Rows(rows) => {
-                    tracing::info!("job `{name}`: wrote {rows} rows to {target} in {:.2?}", started.elapsed());
-                }
-                Written::Ignored => tracing::info!("job `{name}`: {target} exists, and is left as it is"),
-            }
+            let written = rows.write_until(&**destination, *mode, &mut stop).await;
+            (self.announce_job)(match written.map_err(|error| blame(name, error))? {
+                Written::Rows(rows) => format!("{name}: wrote {rows} rows to {target} in {:.2?}", started.elapsed()),
+                Written::Ignored => format!("{name}: {target} exists, and is left as it is"),
+            });
         }
         Ok(())
     }

@@ -56,6 +56,8 @@ pub struct Pipeline {
     to_refresh: Mutex<Vec<String>>,
     flows: Vec<Flow>,
     jobs: Vec<jobs::Job>,
+    /// Hears a line about each job that has ended.
+    pub(crate) announce_job: fn(String),
     listeners: Vec<Arc<dyn Listener>>,
     pub(crate) report_interval: Duration,
     pub(crate) server: ServerOptions,
@@ -78,6 +80,7 @@ impl Pipeline {
             to_refresh: Mutex::default(),
             flows: Vec::new(),
             jobs: Vec::new(),
+            announce_job: |line| tracing::info!("{line}"),
             listeners: Vec::new(),
             report_interval: DEFAULT_REPORT_INTERVAL,
             server: ServerOptions::default(),
