@@ -45,8 +45,9 @@ static WAY_OUT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^[^/?]*:|^[^?]*(@|\\|\.\.|%2e|%2f|%5c)|[[:cntrl:]]").expect("the pattern is valid")
 });
 
-static URL_PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"://[^:/]*:(\S+)@|(?i:password|pwd)=([^&;\s]+)").expect("the pattern is valid"));
+static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"://[^:/]*:(\S+)@|(?i:password|pwd)=["']?([^&;\s"']+)"#).expect("the pattern is valid")
+});
 
 /// An entry that ends with `*` stands for every name that starts with the rest.
 pub(super) fn lists(list: &[impl AsRef<str>], name: &str) -> bool {
@@ -133,7 +134,9 @@ mod tests {
 
     #[test]
     fn a_password_is_found_in_a_url() {
-        for url in ["postgres://u:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2 user=u"] {
+        for url in
+            ["postgres://u:hunter2@127.0.0.1/db", "host=127.0.0.1 password=hunter2 user=u", "M password=\"hunter2\";"]
+        {
             assert_eq!(Vec::from_iter(secrets_in("url", url)), ["hunter2"]);
         }
     }
