@@ -39,7 +39,11 @@ pub async fn to_kafka(rig: Rig<'_>) -> Result<()> {
     let mut times = Vec::new();
     for nth in 0..WARM_UP + CHANGES {
         let (consumer, started) = (consumer.clone(), Instant::now());
-        let arrival = spawn_blocking(move || consumer.poll(PATIENCE).map(|read| read.map(|message| message.detach())));
+        let arrival = spawn_blocking(move || {
+            // A poll also returns for the client's own events.
+            let polls = std::iter::from_fn(|| (started.elapsed() < PATIENCE).then(|| consumer.poll(PATIENCE)));
+            polls.flatten().next().map(|read| read.map(|message| message.detach()))
+        });
         client.batch_execute(&insert(nth, 1)).await?;
         let message = arrival.await?.context("no change reached Kafka")??;
         let row: Value = serde_json::from_slice(message.payload().unwrap_or_default())?;
