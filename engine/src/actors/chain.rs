@@ -80,10 +80,6 @@ impl Chain {
         if is_blocked { Poll::Pending } else { Poll::Ready(()) }
     }
 
-    pub fn is_drained(&self) -> bool {
-        self.outlet.is_drained()
-    }
-
     pub fn uses_disk(&mut self) -> bool {
         self.steps.iter_mut().filter_map(|step| step.operator.state()).any(|state| state.uses_disk())
     }

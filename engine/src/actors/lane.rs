@@ -78,10 +78,6 @@ impl LaneSender {
         self.shared.lock().lanes[self.index].follows_sibling = true;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.shared.lock().lanes[self.index].queue.is_empty()
-    }
-
     pub fn send(&self, message: Message) {
         let bytes = if let Message::Rows(batch) = &message { batch.bytes() } else { 0 };
         let mut shared = self.shared.lock();

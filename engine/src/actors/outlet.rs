@@ -46,10 +46,6 @@ impl Outlet {
         Poll::Ready(())
     }
 
-    pub fn is_drained(&self) -> bool {
-        self.lanes.iter().all(LaneSender::is_empty)
-    }
-
     pub fn send(&mut self, batch: Batch) -> Result<()> {
         if self.lanes.len() == 1 || matches!(self.routing, Routing::Forward) {
             self.lanes[self.index % self.lanes.len()].send(Message::Rows(batch));

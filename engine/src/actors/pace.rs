@@ -15,27 +15,39 @@ pub struct BatchLimit {
     /// How many batches it takes for a change of the limit to show in their times.
     lag: usize,
     quick_batches: usize,
+    excuses_one: bool,
 }
 
 impl BatchLimit {
     /// Keeps an actor's turn to about a millisecond.
     pub fn for_turns() -> Self {
-        Self { rows: FIRST, target: Duration::from_millis(1), lag: 1, quick_batches: 0 }
+        Self::new(Duration::from_millis(1), 1)
     }
 
     /// Keeps the work that queues in a lane to a fraction of a second. Lanes swallow the first batches of any size at
     /// once, however slow the actor behind them is.
     pub fn for_lanes() -> Self {
-        Self { rows: FIRST, target: Duration::from_millis(50), lag: 2 * LANE_BATCHES, quick_batches: 0 }
+        Self::new(Duration::from_millis(50), 2 * LANE_BATCHES)
+    }
+
+    fn new(target: Duration, lag: usize) -> Self {
+        Self { rows: FIRST, target, lag, quick_batches: 0, excuses_one: false }
     }
 
     pub fn rows(&self) -> usize {
         self.rows
     }
 
+    /// The next slow batch will not count.
+    pub fn excuse_one(&mut self) {
+        self.excuses_one = true;
+    }
+
     pub fn observe(&mut self, rows: usize, took: Duration) {
         if took > 2 * self.target {
-            self.set(self.rows / 2);
+            if !std::mem::take(&mut self.excuses_one) {
+                self.set(self.rows / 2);
+            }
         } else if took < self.target && rows >= self.rows {
             self.quick_batches += 1;
             if self.quick_batches == self.lag {
@@ -64,6 +76,17 @@ mod tests {
         assert_eq!(settle(Duration::from_nanos(100)), LARGEST);
         assert_eq!(settle(Duration::from_micros(10)), 128);
         assert_eq!(settle(Duration::from_millis(10)), SMALLEST);
+    }
+
+    #[test]
+    fn batches_grow_between_slow_commits_that_let_one_lane_of_them_through() {
+        let mut limit = BatchLimit::for_lanes();
+        for _ in 0..20 {
+            limit.excuse_one();
+            (1..LANE_BATCHES).for_each(|_| limit.observe(limit.rows(), Duration::ZERO));
+            limit.observe(limit.rows(), Duration::from_secs(1));
+        }
+        assert_eq!(limit.rows(), LARGEST);
     }
 
     #[test]

@@ -53,11 +53,8 @@ impl SourceTask {
             self.blocked_since.get_or_insert_with(Instant::now);
             return Poll::Pending;
         }
-        if let Some(since) = self.blocked_since.take() {
-            self.lane_limit.observe(self.last_batch_rows, since.elapsed());
-        } else if self.last_batch_rows >= self.lane_limit.rows() && self.chain.is_drained() {
-            self.lane_limit.observe(self.last_batch_rows, Duration::ZERO);
-        }
+        let waited = self.blocked_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        self.lane_limit.observe(self.last_batch_rows, waited);
         Poll::Ready(())
     }
 
@@ -93,6 +90,8 @@ impl SourceTask {
         let watermarks = self.chain.watermarks.as_ref().map(PartitionWatermarks::save).unwrap_or_default();
         barrier.hand_in(Part::Positions { source: self.name.clone(), positions: self.reader.positions(), watermarks });
         self.chain.pass_barrier(barrier);
+        // A sink takes no rows while it commits, which says nothing of its pace.
+        self.lane_limit.excuse_one();
     }
 }
 
