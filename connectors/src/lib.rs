@@ -1,5 +1,7 @@
 //! Swiftwater's sources, sinks and formats: one module for each system.
 
+#[cfg(feature = "adbc")]
+pub mod adbc;
 mod aws;
 pub mod database;
 pub mod delta;
@@ -10,10 +12,16 @@ pub mod http;
 pub mod kafka;
 pub mod kinesis;
 pub mod local;
+#[cfg(feature = "mysql")]
+pub mod mysql;
 mod net;
 mod options;
 pub mod postgres;
+#[cfg(any(feature = "mysql", feature = "sqlserver"))]
+mod rowwise;
 pub mod simple;
+#[cfg(feature = "sqlserver")]
+pub mod sqlserver;
 
 use std::sync::Arc;
 

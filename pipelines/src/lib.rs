@@ -79,6 +79,8 @@ pub fn env(name: &str) -> Result<String> {
 pub mod prelude {
     pub use datafusion::logical_expr::{Expr, lit};
 
+    #[cfg(feature = "adbc")]
+    pub use crate::connectors::adbc::{Adbc, BigQuery, Snowflake};
     pub use crate::connectors::delta::{Delta, DeltaMerge};
     pub use crate::connectors::feed::Feed;
     pub use crate::connectors::files::{Csv, Json, Parquet};
@@ -88,7 +90,11 @@ pub mod prelude {
     pub use crate::connectors::local::{
         Console, Foreach, ForeachBatch, MemorySink, MemorySource, MemoryTable, MicroBatch, Rate,
     };
+    #[cfg(feature = "mysql")]
+    pub use crate::connectors::mysql::MySql;
     pub use crate::connectors::postgres::{Lakebase, Postgres, PostgresChanges, Redshift};
+    #[cfg(feature = "sqlserver")]
+    pub use crate::connectors::sqlserver::{SqlServer, Synapse};
     pub use crate::progress::{FlowEvent, Listener, Progress};
     pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{

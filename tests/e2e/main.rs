@@ -6,6 +6,7 @@ mod cli;
 mod custom;
 mod declarative;
 mod delta;
+mod drivers;
 mod event_time;
 mod faults;
 mod feed;

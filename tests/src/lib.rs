@@ -32,7 +32,7 @@ pub use ports::free_port;
 pub use postgres::{Database, PostgresBuilder, PostgresServer, connect, postgres};
 pub use process::{Process, Signal, find_program};
 pub use proxy::Proxy;
-pub use python::delta_peer;
+pub use python::{adbc_driver, delta_peer, python};
 pub use s3::{S3_BUCKET, S3Server, s3, s3_environment};
 pub use tls::Certificates;
 pub use wait::{PATIENCE, eventually, eventually_eq};

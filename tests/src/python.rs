@@ -1,6 +1,6 @@
-//! Python's `deltalake`, as a second opinion on Delta tables.
+//! What comes from PyPI: `deltalake`, as a second opinion on Delta tables, and ADBC drivers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tokio::sync::OnceCell;
@@ -12,11 +12,23 @@ const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/python");
 
 /// Runs `python/delta_peer.py` with nothing in its environment but `variables`, and gives the JSON lines it prints.
 pub async fn delta_peer(arguments: &[&str], variables: &[(&str, String)]) -> Vec<serde_json::Value> {
-    static PYTHON: OnceCell<PathBuf> = OnceCell::const_new();
-    let mut command = Command::new(PYTHON.get_or_init(install).await);
+    let mut command = Command::new(python().await);
     command.arg(format!("{SCRIPTS}/delta_peer.py")).args(arguments).env_clear().envs(variables.iter().cloned());
     let printed = Process::run(&mut command).await;
     printed.lines().filter(|line| !line.is_empty()).map(|line| serde_json::from_str(line).expect(line)).collect()
+}
+
+/// The library in the package `adbc-driver-<name>`. It is found without being loaded.
+pub async fn adbc_driver(name: &str) -> PathBuf {
+    let ask = "import sysconfig; print(sysconfig.get_path('platlib'))";
+    let packages = Process::run(Command::new(python().await).args(["-c", ask])).await;
+    Path::new(packages.trim()).join(format!("adbc_driver_{name}/libadbc_driver_{name}.so"))
+}
+
+/// An interpreter that has the packages in `python/requirements.txt`.
+pub async fn python() -> &'static Path {
+    static PYTHON: OnceCell<PathBuf> = OnceCell::const_new();
+    PYTHON.get_or_init(install).await
 }
 
 /// pip fetches the packages the first time.

@@ -75,7 +75,7 @@ fn in_utc(data_type: &DataType) -> DataType {
 }
 
 /// Gives the first columns of `batch` the names and types of `schema`.
-pub(super) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| {
         convert(column, field.data_type())
             .map_err(|cause| Error::external(format!("column `{}`: {cause}", field.name())))

@@ -54,6 +54,11 @@ pub trait Dialect: Send + Sync {
         false
     }
 
+    /// Whether the driver can load only a table that it creates itself. Then every write is staged, in one load.
+    fn load_creates_table(&self) -> bool {
+        false
+    }
+
     /// `options` is the text of `createTableOptions`.
     fn create(&self, table: &TableName, definitions: &str, options: &str) -> String {
         format!("CREATE TABLE {} ({definitions}) {options}", self.table(table))

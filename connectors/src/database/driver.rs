@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use swiftwater_engine::{Result, RowStream};
+use swiftwater_engine::{Result, RowStream, SaveMode};
 
 use super::{Column, Dialect, TableName};
 
@@ -53,6 +53,11 @@ pub trait Connection: Send {
 
     /// Fails if it cannot tell.
     async fn exists(&mut self, table: &TableName) -> Result<bool>;
+
+    /// Refuses a table that a write in this `mode` could not change safely. If not `in_place`, it would be replaced.
+    async fn check_existing(&mut self, _table: &TableName, _mode: SaveMode, _in_place: bool) -> Result<()> {
+        Ok(())
+    }
 
     /// Inserts all of `rows` by the fastest way that there is, in the open transaction. The names in `schema` are
     /// spelled as the table's are, and may be only some of them, in any order.

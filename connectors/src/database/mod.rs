@@ -18,6 +18,8 @@ mod write;
 use std::sync::Arc;
 
 pub(crate) use builder::{batch_options, database_format};
+#[cfg(feature = "adbc")]
+pub(crate) use columns::conform;
 pub use columns::{Column, Comparable};
 pub use dialect::{Dialect, date_text, decimal_text, standard_literal, timestamp_text};
 pub use driver::{Connection, Driver, SessionSettings};

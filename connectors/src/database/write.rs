@@ -33,7 +33,8 @@ struct Plan {
 
 struct Stage {
     name: TableName,
-    create: String,
+    /// `None` if the load creates it.
+    create: Option<String>,
     /// Run in one transaction.
     publish: Vec<String>,
     /// Whether `publish` leaves it behind.
@@ -87,9 +88,14 @@ impl Target {
         if exists && !mode.writes_to_existing("the table")? {
             return Ok(None);
         }
-        if !exists || mode == SaveMode::Overwrite && !options.truncate {
+        let (in_place, creates) = (mode != SaveMode::Overwrite || options.truncate, !dialect.load_creates_table());
+        if exists {
+            connection.check_existing(table, mode, in_place).await?;
+        }
+        if !exists || !in_place {
             check_distinct(names(schema))?;
-            let create = dialect.create(&name, &self.definitions(schema)?, &options.create_options);
+            let definitions = creates.then(|| self.definitions(schema)).transpose()?;
+            let create = definitions.map(|definitions| dialect.create(&name, &definitions, &options.create_options));
             let publish = if exists { dialect.swap(&name, table) } else { vec![dialect.rename(&name, table)] };
             return Ok(Some(Plan {
                 schema: schema.clone(),
@@ -97,14 +103,16 @@ impl Target {
             }));
         }
         let schema = self.match_columns(connection, schema).await?;
-        if mode == SaveMode::Append {
+        if mode == SaveMode::Append && creates {
             return Ok(Some(Plan { schema, stage: None }));
         }
         let columns = names(&schema).map(|name| dialect.quote(name)).collect::<Vec<_>>().join(", ");
-        let empty = dialect.empty(table, options.cascade);
-        let empty = empty.ok_or_else(|| blame("cascadeTruncate")(Error::invalid("this database has no such thing")))?;
-        let publish = vec![empty, dialect.insert_from(&name, table, &columns)];
-        let create = dialect.create_like(&name, table, &columns);
+        let mut publish = vec![dialect.insert_from(&name, table, &columns)];
+        if mode == SaveMode::Overwrite {
+            let no_cascade = || blame("cascadeTruncate")(Error::invalid("this database has no such thing"));
+            publish.insert(0, dialect.empty(table, options.cascade).ok_or_else(no_cascade)?);
+        }
+        let create = creates.then(|| dialect.create_like(&name, table, &columns));
         Ok(Some(Plan { schema, stage: Some(Stage { name, create, publish, remains: true }) }))
     }
 
@@ -167,7 +175,8 @@ impl Write {
             main.begin().await?;
         }
         match &plan.stage {
-            Some(stage) => main.execute(&stage.create).await?,
+            Some(Stage { create: Some(create), .. }) => main.execute(create).await?,
+            Some(_) => {}
             None => act(&mut *main, "preactions", &target.options.preactions).await?,
         }
         Ok(Some(Self { target, plan, is_one_transaction, main: Mutex::new(is_one_transaction.then_some(main)) }))
@@ -229,7 +238,8 @@ async fn act(connection: &mut dyn Connection, option: &'static str, sql: &Option
 #[async_trait]
 impl BatchWrite for Write {
     fn parallelism(&self) -> usize {
-        if self.is_one_transaction { 1 } else { self.target.options.connections }
+        let is_one_load = self.is_one_transaction || self.target.driver.dialect().load_creates_table();
+        if is_one_load { 1 } else { self.target.options.connections }
     }
 
     async fn write(&self, rows: RowStream) -> Result<()> {

@@ -14,7 +14,7 @@ use super::columns::Scalar;
 use super::{Malformed, type_name};
 use crate::suggest;
 
-pub(super) struct Cells {
+pub(crate) struct Cells {
     nulls: Option<NullBuffer>,
     values: Values,
     /// A list's items, a map's keys and values, or a struct's fields.
@@ -35,7 +35,7 @@ enum Values {
 }
 
 /// The type that stands for all of its kind.
-pub(super) fn plain_type(data_type: &DataType) -> DataType {
+pub(crate) fn plain_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::UInt64 => DataType::Decimal128(20, 0),
         integer if integer.is_integer() => DataType::Int64,
@@ -55,7 +55,7 @@ pub(super) fn plain_type(data_type: &DataType) -> DataType {
 
 impl Cells {
     /// A batch as one column of structs.
-    pub(super) fn rows(columns: &[ArrayRef]) -> Result<Self> {
+    pub(crate) fn rows(columns: &[ArrayRef]) -> Result<Self> {
         Ok(Self { nulls: None, values: Values::None, children: columns.iter().map(Self::of).collect::<Result<_>>()? })
     }
 
@@ -95,13 +95,13 @@ impl Cells {
     }
 
     #[inline]
-    pub(super) fn is_null(&self, row: usize) -> bool {
+    pub(crate) fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
     /// `None` for a nested value.
     #[inline(always)]
-    pub(super) fn scalar(&self, row: usize) -> Option<Scalar<'_>> {
+    pub(crate) fn scalar(&self, row: usize) -> Option<Scalar<'_>> {
         Some(match &self.values {
             Values::Booleans(values) => Scalar::Boolean(values.value(row)),
             Values::Integers(values) => Scalar::Integer(values[row]),

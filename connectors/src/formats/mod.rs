@@ -6,7 +6,7 @@
 
 mod avro;
 mod binary;
-mod cells;
+pub(crate) mod cells;
 pub(crate) mod columns;
 pub(crate) mod csv;
 mod ddl;

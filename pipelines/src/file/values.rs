@@ -56,7 +56,8 @@ pub(crate) fn expand(text: &str, look_up: impl Fn(Reference) -> Result<String>) 
 pub(crate) fn anchor_path(key: &str, value: String, folder: &Path) -> String {
     let is_path = match key.to_ascii_lowercase().as_str() {
         "path" | "storage" | "checkpointlocation" | "sslcert" | "sslkey" => true,
-        "protobufschema" => true,
+        "protobufschema" | "credentialsfile" => true,
+        "driver" => value.contains('/'),
         "avroschema" => !value.trim_start().starts_with('{'),
         "sslrootcert" => value != "system",
         "kafka.ssl.ca.location" => value != "probe",
@@ -97,6 +98,8 @@ mod tests {
             ("storage", "s3://bucket", "s3://bucket"),
             ("avroSchema", "order.avsc", "etc/order.avsc"),
             ("avroSchema", "{}", "{}"),
+            ("driver", "lib/a.so", "etc/lib/a.so"),
+            ("driver", "sqlite", "sqlite"),
             ("topic", "out", "out"),
         ] {
             assert_eq!(anchor_path(key, value.to_owned(), Path::new("etc")), expected);

@@ -1,0 +1,6 @@
+//! The format `mysql`, against MariaDB.
+
+mod connections;
+mod reads;
+mod server;
+mod writes;
