@@ -50,7 +50,7 @@ impl Running {
         }
     }
 
-    /// Whether an engine that ends by itself has done so. Fails if it did.
+    /// Whether an engine that ends by itself has done so. An end in failure is an error.
     pub fn has_finished(&mut self) -> Result<bool> {
         let status = self.process.exit_status();
         ensure!(status.is_none_or(|status| status.success()), "failed\n{}", self.last_words());

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use futures::future::{poll_fn, select};
+use futures::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -19,9 +20,13 @@ use crate::{Error, Result};
 pub struct Detachable {
     /// Dropped before `thread`, which so is the one to clear the disk.
     shared: Arc<Mutex<Shared>>,
-    /// Ends the thread when dropped.
-    thread: Option<DropGuard>,
+    thread: Option<Thread>,
     tether: Tether,
+}
+
+struct Thread {
+    waker: Arc<AtomicWaker>,
+    _ends_it: DropGuard,
 }
 
 struct Shared {
@@ -37,12 +42,17 @@ impl Detachable {
 
     fn detach(&mut self) -> Result<()> {
         let (shared, tether, halted) = (self.shared.clone(), self.tether.clone(), CancellationToken::new());
-        self.thread = Some(halted.clone().drop_guard());
+        let waker = Arc::new(AtomicWaker::new());
+        self.thread = Some(Thread { waker: waker.clone(), _ends_it: halted.clone().drop_guard() });
+        // A handler finds the same runtime as on the arbiter.
         let runtime = tokio::runtime::Handle::current();
         let run = move || {
             let _runtime = runtime.enter();
             futures::executor::block_on(async {
-                let work = poll_fn(|cx| poll_steps(&shared, &tether, &halted, cx));
+                let work = poll_fn(|cx| {
+                    waker.register(cx.waker());
+                    poll_steps(&shared, &tether, &halted, cx)
+                });
                 select(work, std::pin::pin!(halted.cancelled())).await;
                 halted.cancelled().await;
             });
@@ -71,14 +81,17 @@ fn poll_steps(shared: &Mutex<Shared>, tether: &Tether, halted: &CancellationToke
 
 impl Task for Detachable {
     fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        if self.thread.is_none() {
-            let mut shared = self.shared.lock();
-            if !shared.task.uses_disk() {
-                return shared.task.poll_step(cx);
-            }
-            drop(shared);
-            self.detach()?;
+        if let Some(thread) = &self.thread {
+            // An alarm that was set before the move still wakes the actor.
+            thread.waker.wake();
+            return Poll::Pending;
         }
+        let mut shared = self.shared.lock();
+        if !shared.task.uses_disk() {
+            return shared.task.poll_step(cx);
+        }
+        drop(shared);
+        self.detach()?;
         Poll::Pending
     }
 

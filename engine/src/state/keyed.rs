@@ -63,7 +63,7 @@ impl KeyEntry {
 const SAVED: u32 = 0;
 const SLOTS_PER_STEP: usize = 1024;
 /// A slot's share of the tables and of the lists of slots.
-const SLOT_OVERHEAD: usize = 16;
+const SLOT_OVERHEAD: usize = 32;
 const RESTORED_BETWEEN_LOOKS: usize = 64;
 
 impl<V: Values> KeyedState<V> {

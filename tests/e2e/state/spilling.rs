@@ -1,13 +1,16 @@
 //! Every stateful operator gives the same answers with almost no `stateMemory` as with plenty.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rand::prelude::*;
 use serde_json::{Value, json};
 use swiftwater::Result;
 use swiftwater::prelude::*;
-use swiftwater::progress::StateProgress;
+use swiftwater::progress::{Listener, Progress, StateProgress};
 use swiftwater::testing::TestRun;
+use swiftwater_tests::eventually_eq;
 
 const VALUES: &str = "count(*) AS n, sum(v) AS total, min(v) AS low, count(DISTINCT v) AS kinds, bit_or(v) AS bits";
 
@@ -77,6 +80,38 @@ async fn aggregates_and_their_ttl() -> Result<()> {
     let query = format!("SELECT k, {VALUES}, first_value(t) AS first FROM a GROUP BY k");
     check(Kind::Update, &query, 1).await?;
     check(Kind::UpdateWithTtl, &query, 2).await
+}
+
+/// The state in the latest report, even an idle one.
+#[derive(Clone, Default)]
+struct Latest(Arc<Mutex<StateProgress>>);
+
+impl Listener for Latest {
+    fn on_period(&self, progress: &Progress) {
+        *self.0.lock() = progress.state_operators[0].clone();
+    }
+}
+
+/// The first key sets the actor's alarm before there is any need for the disk. No barrier comes to wake it.
+#[tokio::test]
+async fn keys_on_disk_expire_on_a_flow_with_no_more_rows() -> Result<()> {
+    let (mut pipeline, source) = (Pipeline::new("quiet"), MemorySource::new("k BIGINT", 1)?);
+    let counts = pipeline.read_stream(source.clone())?.group_by(["k"]).agg(["count(*) AS n"])?;
+    let (sink, latest) = (MemorySink::new(), Latest::default());
+    pipeline.report_every(Duration::from_millis(20)).add_listener(latest.clone()).create_sink("out", sink.clone())?;
+    let flow = pipeline.update_flow("flow", "out", counts).parallelism(1).interval(Duration::from_hours(1));
+    flow.state_ttl(Duration::from_secs(2)).state_memory(1);
+    let running = pipeline.start().await?;
+    source.push_json(0, &[r#"{"k": 1}"#])?;
+    eventually_eq(1, async || sink.json_rows().len()).await;
+    source.push_json(0, &[r#"{"k": 2}"#, r#"{"k": 3}"#])?;
+    eventually_eq(3, async || sink.json_rows().len()).await;
+    let keys = async || {
+        let state = latest.0.lock();
+        (state.num_rows_total, state.disk_used_bytes > 0)
+    };
+    eventually_eq((0, true), keys).await;
+    running.stop().await
 }
 
 #[tokio::test]
