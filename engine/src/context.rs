@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::Location;
+use crate::cluster::{ClusterTask, Share};
 use crate::progress::ExpectationCounts;
 use crate::secrets::mask;
 use crate::time::Clock;
@@ -29,6 +30,8 @@ pub struct FlowContext {
     /// Where the checkpoint is kept. With none, no later run will go on from this one.
     pub storage: Option<Location>,
     pub expectations: ExpectationCounts,
+    /// Present in a cluster, where `flow` is the task's name.
+    pub task: Option<ClusterTask>,
     pub(crate) stop: CancellationToken,
     troubles: Arc<Mutex<Vec<Weak<str>>>>,
 }
@@ -55,9 +58,15 @@ impl FlowContext {
             is_resumed: false,
             storage: None,
             expectations: ExpectationCounts::default(),
+            task: None,
             stop: CancellationToken::new(),
             troubles: Arc::default(),
         }
+    }
+
+    /// The partitions and keys that are this run's.
+    pub fn share(&self) -> Share {
+        self.task.as_ref().map_or(Share::WHOLE, |task| task.share)
     }
 
     /// Logs something that holds the flow up without failing it, such as a retry, and shows it in the status.

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::SchemaRef;
+
+use crate::cluster::ClusterTask;
 use crate::time::{Clock, EventTime};
 use crate::{Delivery, Location, OnBadRow, OperatorPlan, SinkPlan, Source, Trigger};
 
@@ -31,6 +34,8 @@ pub struct Dataflow {
     /// The time between progress reports.
     pub report_interval: Duration,
     pub clock: Clock,
+    /// Present if it does one piece of a flow that runs in a cluster.
+    pub task: Option<ClusterTask>,
 }
 
 /// Operators that share their actors, and where their rows come from.
@@ -46,8 +51,8 @@ pub struct Stage {
 pub enum StageInput {
     /// `name` is unique in the flow and finds the source's positions in the checkpoint.
     Source { name: String, source: Arc<dyn Source>, columns: Vec<usize> },
-    /// The union of `stages`, which all have one schema. `actors` overrides the flow's parallelism.
-    Shuffle { stages: Vec<Stage>, routing: Routing, actors: Option<usize> },
+    /// The union of `stages`, which all have this `schema`. `actors` overrides the flow's parallelism.
+    Shuffle { stages: Vec<Stage>, routing: Routing, actors: Option<usize>, schema: SchemaRef },
 }
 
 /// Which of the next stage's actors gets a row.

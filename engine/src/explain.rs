@@ -42,7 +42,7 @@ impl Plan<'_> {
                 let names: Vec<_> = columns.iter().map(|&column| schema.field(column).name().as_str()).collect();
                 (self.flow.parallelism, format!("\n    read {name} [{}] from {}", names.join(", "), source.describe()))
             }
-            StageInput::Shuffle { stages, routing, actors } => {
+            StageInput::Shuffle { stages, routing, actors, .. } => {
                 let inputs: Vec<_> = stages.iter().map(|stage| self.add(stage)).collect();
                 let widest = inputs.iter().map(|input| input.actors).max().unwrap_or(1);
                 let numbers: Vec<_> = inputs.iter().map(|input| input.number.to_string()).collect();

@@ -8,6 +8,7 @@ mod actors;
 mod bad_row;
 mod batch;
 mod checkpoint;
+pub mod cluster;
 mod context;
 mod dataflow;
 mod dead_letter;

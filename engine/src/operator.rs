@@ -78,6 +78,11 @@ pub trait OperatorPlan: Send + Sync {
         None
     }
 
+    /// Whether a row always gives the same rows, in every process and at any time.
+    fn is_repeatable(&self) -> bool {
+        false
+    }
+
     /// Returns exactly `count` operators.
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>>;
 }

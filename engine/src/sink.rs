@@ -54,6 +54,11 @@ pub trait SinkPlan: Send + Sync {
         SinkTerms::default()
     }
 
+    /// Whether the tasks of a cluster may write to the target side by side, each as a flow of its own name.
+    fn is_shareable(&self) -> bool {
+        false
+    }
+
     /// Refuses a time between checkpoints that the sink's transactions could not last.
     fn check_interval(&self, _interval: Duration) -> Result<()> {
         Ok(())

@@ -7,6 +7,8 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 
+use crate::cluster::Bus;
+use crate::time::Mark;
 use crate::{FlowContext, Output, Positions, Result};
 
 /// A stream that can be read again from a saved position.
@@ -29,6 +31,11 @@ pub trait Source: Send + Sync {
     /// Finds what would stop [`Source::open`], such as a missing topic, and reads no rows.
     async fn check(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Present if the source can run in a cluster. It then reads only its flow's [share](FlowContext::share).
+    fn bus(&self) -> Option<Arc<dyn Bus>> {
+        None
     }
 
     /// Returns at least one reader. Between them they cover every partition, each at a resolved offset.
@@ -76,6 +83,11 @@ pub trait Reader: Send {
     /// those that [`Reader::positions`] names.
     fn partition_changes(&self) -> u64 {
         0
+    }
+
+    /// For rows that another process has given their event time: the watermark behind those emitted so far.
+    fn watermark(&self) -> Option<Mark> {
+        None
     }
 }
 

@@ -39,6 +39,10 @@ impl OperatorPlan for Expectation {
         format!("expect {}, or else {action}", self.name)
     }
 
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>> {
         let test = |_| Box::new(Test { expectation: self.clone(), counts: flow.expectations.clone() }) as _;
         Ok((0..count).map(test).collect())

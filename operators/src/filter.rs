@@ -10,7 +10,7 @@ use swiftwater_engine::{Batch, Output, Result};
 
 use crate::Transform;
 use crate::project::is_lone_delete;
-use crate::stateless::holds;
+use crate::stateless::{holds, is_immutable};
 
 pub struct Filter {
     pub condition: Arc<dyn PhysicalExpr>,
@@ -26,6 +26,10 @@ pub enum Unwanted {
 }
 
 impl Transform for Filter {
+    fn is_repeatable(&self) -> bool {
+        is_immutable(&self.condition)
+    }
+
     fn apply(&self, batch: &Batch, output: &mut Output) -> Result<()> {
         let wanted = match holds(&*self.condition, &batch.rows) {
             Ok(wanted) => wanted,

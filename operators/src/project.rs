@@ -8,7 +8,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use swiftwater_engine::{Batch, Output, Result};
 
 use crate::Transform;
-use crate::stateless::{conform, evaluate};
+use crate::stateless::{conform, evaluate, is_immutable};
 
 pub struct Project {
     /// One for each field of `schema`.
@@ -17,6 +17,10 @@ pub struct Project {
 }
 
 impl Transform for Project {
+    fn is_repeatable(&self) -> bool {
+        self.columns.iter().all(is_immutable)
+    }
+
     fn apply(&self, batch: &Batch, output: &mut Output) -> Result<()> {
         let columns = self.columns.iter().zip(self.schema.fields()).map(|(column, field)| {
             match evaluate(&**column, &batch.rows) {

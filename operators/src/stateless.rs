@@ -7,7 +7,8 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::logical_expr::Volatility;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use swiftwater_engine::{Batch, FlowContext, Operator, OperatorPlan, Output, Result};
 
 use crate::from_datafusion;
@@ -17,6 +18,11 @@ use crate::isolate::isolate;
 pub trait Transform: Send + Sync + 'static {
     /// An error means that some row is bad. The batch then comes again in parts, until that row is found.
     fn apply(&self, batch: &Batch, output: &mut Output) -> Result<()>;
+
+    /// See [`OperatorPlan::is_repeatable`].
+    fn is_repeatable(&self) -> bool {
+        false
+    }
 }
 
 /// Makes a step of a [`Transform`], which all of the step's actors share.
@@ -35,6 +41,10 @@ impl<T: Transform> Stateless<T> {
 impl<T: Transform> OperatorPlan for Stateless<T> {
     fn describe(&self) -> String {
         self.description.clone()
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.transform.is_repeatable()
     }
 
     async fn open(&self, _flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>> {
@@ -56,6 +66,13 @@ impl<T: Transform> Operator for Shared<T> {
 
 pub(crate) fn evaluate(expr: &dyn PhysicalExpr, rows: &RecordBatch) -> Result<ArrayRef> {
     expr.evaluate(rows).and_then(|value| value.into_array_of_size(rows.num_rows())).map_err(from_datafusion)
+}
+
+/// Whether it calls no function that may answer differently another time.
+pub(crate) fn is_immutable(expr: &Arc<dyn PhysicalExpr>) -> bool {
+    let call = expr.downcast_ref::<ScalarFunctionExpr>();
+    call.is_none_or(|call| call.fun().signature().volatility == Volatility::Immutable)
+        && expr.children().into_iter().all(is_immutable)
 }
 
 /// Where a condition is true. NULL is not.

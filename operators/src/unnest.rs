@@ -37,6 +37,10 @@ struct Opening {
 }
 
 impl Transform for Unnest {
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
     fn apply(&self, batch: &Batch, output: &mut Output) -> Result<()> {
         let opening = |column: &Unnested| match *column {
             Unnested::Items { column, depth } => Some(Opening { values: batch.rows.column(column).clone(), depth }),

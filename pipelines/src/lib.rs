@@ -51,7 +51,9 @@ pub use frame::{
     Bounded, Broadcast, Expression, Frame, Grouped, JoinOn, JoinWith, Span, StaticTable, Stream, Unbounded, Watermark,
     broadcast, col, from_json, to_json,
 };
-pub use pipeline::{BadRowPreview, Flow, Pipeline, Preview, PreviewOptions, RunOptions, Running};
+pub use pipeline::{
+    BadRowPreview, ClusterCopy, ClusterOptions, Flow, Pipeline, Preview, PreviewOptions, RunOptions, Running,
+};
 pub use registry::{Connector, Format};
 pub use swiftwater_connectors as connectors;
 /// The runtime. [`custom`] gathers what a connector of your own needs of it.
@@ -98,9 +100,9 @@ pub mod prelude {
     pub use crate::progress::{FlowEvent, Listener, Progress};
     pub use crate::udf::{row_udf, vectorised_udf};
     pub use crate::{
-        AsyncMap, Context, Delivery, Flow, FlowHandle, Handler, InitialState, ListState, MapState, OnBadRow, Outcome,
-        Pipeline, RunOptions, Running, SaveMode, StaticTable, Stream, Timer, Timestamp, Trigger, ValueState, Watermark,
-        broadcast, col, from_json, to_json,
+        AsyncMap, ClusterOptions, Context, Delivery, Flow, FlowHandle, Handler, InitialState, ListState, MapState,
+        OnBadRow, Outcome, Pipeline, RunOptions, Running, SaveMode, StaticTable, Stream, Timer, Timestamp, Trigger,
+        ValueState, Watermark, broadcast, col, from_json, to_json,
     };
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod batch;
 mod cli;
+mod cluster;
 mod custom;
 mod declarative;
 mod delta;

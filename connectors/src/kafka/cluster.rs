@@ -136,6 +136,11 @@ impl Cluster {
         if (0..4).any(is_quick) { Distance::Near } else { Distance::Far }
     }
 
+    /// For a client that goes long without a question. Its errors would pile up, and be blamed for the next.
+    pub fn forget_faults(&self) {
+        self.events.take_faults();
+    }
+
     /// Starts with short timeouts, so that a refused password is told at once.
     fn ask<T>(&self, what: &str, question: impl Fn(Duration) -> Result<T, Fault>) -> Result<T> {
         let (started, mut connection_fault, mut retries) = (Instant::now(), None, 0);
@@ -167,7 +172,7 @@ impl Cluster {
 }
 
 /// Whether trying again is of no use.
-fn is_refusal(fault: &Fault) -> bool {
+pub fn is_refusal(fault: &Fault) -> bool {
     match fault.code {
         Code::Authentication
         | Code::SaslAuthenticationFailed
@@ -192,7 +197,7 @@ fn partition_counts(metadata: &Metadata) -> Result<Topics, Fault> {
     Ok(topics)
 }
 
-fn partition_list(offsets: &Positions) -> Result<TopicPartitionList, Fault> {
+pub fn partition_list(offsets: &Positions) -> Result<TopicPartitionList, Fault> {
     let mut list = TopicPartitionList::new();
     for (topic, partition, offset) in offsets.iter() {
         list.add_partition(topic, partition).set_offset(Offset::from_raw(offset)).map_err(|_| Code::InvalidArgument)?;

@@ -3,6 +3,7 @@
 //! Rows pass through librdkafka a batch at a time (`ffi`), on the arbiter of the actor that reads or writes them.
 //! Whatever has to wait for a broker's answer, such as a look-up of offsets, runs on a thread of its own (`cluster`).
 
+mod bus;
 mod cluster;
 mod ffi;
 mod login;

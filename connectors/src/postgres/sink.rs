@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::server::Session;
 use super::settings::Settings;
 use super::table::{self, Keys, Layout};
-use super::write::{AtLeastOnce, CommitRow, Encoder, ExactlyOnce, TableWriter};
+use super::write::{AtLeastOnce, CommitRow, Encoder, ExactlyOnce, Fenced, TableWriter};
 
 /// Long enough for a suspended Lakebase endpoint to wake, and short enough that a wrong address is soon reported.
 const PLANNING_PATIENCE: Duration = Duration::from_secs(2);
@@ -121,6 +121,10 @@ impl SinkPlan for Plan {
         }
     }
 
+    fn is_shareable(&self) -> bool {
+        true
+    }
+
     async fn take_over(&self, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
         let (mut session, row) = (self.session(flow), &CommitRow::new(&self.settings, flow));
         session.retrying(|connection| async move { row.ensure_table(&connection).await }).await?;
@@ -144,6 +148,10 @@ impl SinkPlan for Plan {
         let encoder = Arc::new(Encoder::new(&settings.table, layout, &self.input.schema, label)?);
         if self.delivery == Delivery::ExactlyOnce {
             let store = ExactlyOnce::new(self.session(flow), CommitRow::new(settings, flow), *self.last_marker.lock());
+            return Ok(vec![TableWriter::boxed(store, encoder, settings)]);
+        }
+        if flow.task.is_some() && self.keys.key.is_some() && self.input.kind != RowKind::DeadLetters {
+            let store = Fenced::take_over(&mut session, CommitRow::new(settings, flow), self.session(flow)).await?;
             return Ok(vec![TableWriter::boxed(store, encoder, settings)]);
         }
         let pool: Vec<_> = (0..count.div_ceil(settings.tasks_per_connection))

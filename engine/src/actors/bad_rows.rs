@@ -16,6 +16,8 @@ pub enum Policy {
     DeadLetter(LaneSender),
     /// For the dead-letter sink itself, whose refusals have nowhere left to go.
     FailDeadLetter,
+    /// For a shuffle between processes, where one refused message is many good rows.
+    FailShuffle,
 }
 
 pub struct BadRows {
@@ -42,6 +44,7 @@ impl BadRows {
                 Err(first.to_error().with_help(help))
             }
             Policy::FailDeadLetter => Err(first.to_error().context("the dead-letter sink refused a row")),
+            Policy::FailShuffle => Err(first.to_error().context("a shuffle's topic refused a batch of rows")),
             Policy::Skip | Policy::DeadLetter(_) => self.set_aside(step, rows),
         }
     }

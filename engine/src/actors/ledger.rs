@@ -14,7 +14,7 @@ use super::bad_rows::BadRows;
 use super::barrier::{Barrier, CommitOrder, HeldWriter, Part};
 use crate::progress::{Cohort, LatencyHistograms};
 use crate::time::now_micros;
-use crate::{BadRow, Batch, Delivery, Marker, Result, SinkTerms};
+use crate::{BadRow, Batch, Delivery, Marker, Result, SinkTerms, Tag};
 
 pub struct Ledger {
     delivery: Delivery,
@@ -83,12 +83,13 @@ impl Ledger {
         self.accounts.lock().busy.run_if(is_busy);
     }
 
-    pub(super) fn issue(self: &Arc<Self>, batch: Batch) -> Parcel {
+    pub(super) fn issue(self: &Arc<Self>, batch: Batch, carried: Option<Vec<Tag>>) -> Parcel {
         let mut accounts = self.accounts.lock();
         accounts.issued += 1;
-        accounts.issued_rows += batch.len() as u64;
+        accounts.issued_rows += carried.as_ref().unwrap_or(&batch.tags).len() as u64;
         accounts.unconfirmed += 1;
-        Parcel { batch, rejected: BTreeSet::new(), epoch: accounts.epoch, issued: Instant::now(), ledger: self.clone() }
+        let (epoch, issued) = (accounts.epoch, Instant::now());
+        Parcel { batch, carried, rejected: BTreeSet::new(), epoch, issued, ledger: self.clone() }
     }
 
     pub(super) fn issue_commit(self: &Arc<Self>, order: CommitOrder) -> Commit {
@@ -148,6 +149,8 @@ impl Accounts {
 #[must_use = "a checkpoint waits for every parcel"]
 pub struct Parcel {
     batch: Batch,
+    /// If the batch holds a shuffle's frames, the rows in them, which are what is counted and timed.
+    carried: Option<Vec<Tag>>,
     rejected: BTreeSet<usize>,
     epoch: u64,
     issued: Instant,
@@ -174,6 +177,7 @@ impl Parcel {
         if !self.rejected.is_empty() {
             self.batch.tags.retain(|_| rows.next().is_some_and(|row| !self.rejected.contains(&row)));
         }
+        self.batch.tags = self.carried.unwrap_or(self.batch.tags);
         let accounts = &mut *self.ledger.accounts.lock();
         accounts.uncommitted.extend(Cohort::of(&self.batch.tags));
         if self.ledger.is_prompt {

@@ -14,6 +14,7 @@ use super::lane::{Inbox, Message};
 use super::ledger::{Commit, Ledger, Parcel};
 use super::worker::TURN;
 use crate::Marker;
+use crate::cluster::shuffle::Packer;
 
 pub enum Work {
     Rows(Parcel),
@@ -25,6 +26,8 @@ pub enum Work {
 
 pub struct SinkQueue {
     inbox: Inbox,
+    /// Present if the sink is a shuffle to other processes.
+    packer: Option<Packer>,
     ledger: Arc<Ledger>,
     /// Under exactly-once, the next epoch's rows stay in their lanes until this arrives.
     awaited_commit: Option<(Marker, Fuse<oneshot::Receiver<CommitOrder>>)>,
@@ -32,8 +35,8 @@ pub struct SinkQueue {
 }
 
 impl SinkQueue {
-    pub(super) fn new(inbox: Inbox, ledger: Arc<Ledger>) -> Self {
-        Self { inbox, ledger, awaited_commit: None, last_yield: Instant::now() }
+    pub(super) fn new(inbox: Inbox, packer: Option<Packer>, ledger: Arc<Ledger>) -> Self {
+        Self { inbox, packer, ledger, awaited_commit: None, last_yield: Instant::now() }
     }
 
     /// Waits for work. Cancelling the wait loses none.
@@ -66,10 +69,15 @@ impl SinkQueue {
             return Poll::Ready(Work::Commit(self.ledger.issue_commit(order)));
         }
         ready!(self.ledger.poll_room(cx));
-        let message = self.inbox.poll_next(cx);
+        let message = match &mut self.packer {
+            Some(packer) => packer.poll_next(&mut self.inbox, cx),
+            None => self.inbox.poll_next(cx),
+        };
         self.ledger.note_busy(message.is_ready());
         Poll::Ready(match ready!(message) {
-            Message::Rows(batch) => Work::Rows(self.ledger.issue(batch)),
+            Message::Rows(batch) => {
+                Work::Rows(self.ledger.issue(batch, self.packer.as_mut().map(Packer::take_carried)))
+            }
             Message::Watermark(_) => unreachable!("lanes to a sink carry no watermarks"),
             Message::Barrier(barrier) => {
                 let marker = barrier.marker;

@@ -11,6 +11,7 @@ use super::activity::Activity;
 use super::lane::Inbox;
 use super::ledger::Ledger;
 use super::worker::{Measures, Task};
+use crate::cluster::shuffle::Packer;
 use crate::{Result, SinkQueue, Writer};
 
 pub struct SinkTask {
@@ -19,8 +20,8 @@ pub struct SinkTask {
 }
 
 impl SinkTask {
-    pub fn new(writer: Box<dyn Writer>, inbox: Inbox, ledger: Arc<Ledger>) -> Self {
-        Self { writer: writer.run(SinkQueue::new(inbox, ledger.clone())), ledger }
+    pub fn new(writer: Box<dyn Writer>, inbox: Inbox, packer: Option<Packer>, ledger: Arc<Ledger>) -> Self {
+        Self { writer: writer.run(SinkQueue::new(inbox, packer, ledger.clone())), ledger }
     }
 }
 

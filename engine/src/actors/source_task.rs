@@ -82,6 +82,8 @@ impl SourceTask {
         if let Some(watermarks) = &mut self.chain.watermarks {
             let mark = watermarks.poll(&*self.reader, cx);
             self.chain.send_watermark(mark);
+        } else if let Some(mark) = self.reader.watermark() {
+            self.chain.send_watermark(mark);
         }
     }
 

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::activity::Activity;
+use crate::cluster::Lease;
 use crate::state::StateSize;
 use crate::time::Mark;
 use crate::{Error, Partition, Positions, Result};
@@ -51,6 +52,8 @@ pub struct Tether {
     pub failures: mpsc::UnboundedSender<Error>,
     /// Once set, no actor moves another row.
     pub ended: CancellationToken,
+    /// In a cluster, none does either once this has lapsed.
+    pub lease: Option<Lease>,
 }
 
 pub struct Worker<T> {
@@ -93,6 +96,10 @@ impl<T: Task> ActorFuture<Worker<T>> for Pump {
         cx: &mut task::Context<'_>,
     ) -> Poll<()> {
         if worker.tether.ended.is_cancelled() {
+            return Poll::Ready(());
+        }
+        if let Some(Err(lapse)) = worker.tether.lease.as_ref().map(Lease::check) {
+            worker.tether.failures.send(lapse).ok();
             return Poll::Ready(());
         }
         let turn = Instant::now();

@@ -8,12 +8,17 @@ use std::thread;
 use std::time::Duration;
 
 use fail::fail_point;
+use uuid::Uuid;
 
 use super::backend::{Backend, Contents};
 use crate::{Error, ErrorKind, Result};
 
 /// Ends the name of a file while it is written. A crash may leave it behind.
 pub const PARTIAL: &str = ".partial";
+
+/// Marks a folder that passes between a cluster's copies. It has no lock, which a paused copy would keep. So two may
+/// write a file of one name, and each does so in here, under a name of its own.
+const WRITING: &str = "writing";
 
 /// Long enough for a process that was just killed to be gone.
 const LOCK_ATTEMPTS: u32 = 40;
@@ -28,7 +33,7 @@ impl Folder {
         let lock = create_folder(path).and_then(|()| File::create(path.join("lock")));
         let lock = lock.map_err(folder.failed("create", "lock"))?;
         for _ in 0..LOCK_ATTEMPTS {
-            match lock.try_lock() {
+            match if folder.is_shared() { Ok(()) } else { lock.try_lock() } {
                 Ok(()) => return Ok((folder, lock)),
                 Err(TryLockError::WouldBlock) => thread::sleep(LOCK_RETRY),
                 Err(TryLockError::Error(error)) => return Err(folder.failed("lock", "lock")(error)),
@@ -36,6 +41,17 @@ impl Folder {
         }
         Err(Error::checkpoint(format!("the checkpoint in {} is in use by another running flow", path.display()))
             .with_help("stop that one first, or give this one its own `storage`"))
+    }
+
+    /// Makes the folder a shared one, and clears away what its last owner had half written.
+    pub fn share(path: &Path) -> Result<()> {
+        let writing = Self(path.join(WRITING));
+        create_folder(&writing.0).map_err(writing.failed("create", ""))?;
+        writing.remove(&writing.list()?)
+    }
+
+    fn is_shared(&self) -> bool {
+        self.0.join(WRITING).is_dir()
     }
 
     /// For reading only. `None` if there is no such folder.
@@ -86,7 +102,9 @@ impl Backend for Folder {
     }
 
     fn create(&self, name: &str, contents: Contents, after: &[&str]) -> Result<bool> {
-        let partial = self.0.join(format!("{name}{PARTIAL}"));
+        let partial =
+            if self.is_shared() { format!("{WRITING}/{}", Uuid::new_v4()) } else { format!("{name}{PARTIAL}") };
+        let partial = self.0.join(partial);
         let link = || {
             write(&partial, contents)?;
             let their_names = (!after.is_empty()).then(|| self.0.clone());

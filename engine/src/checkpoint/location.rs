@@ -87,8 +87,17 @@ impl Location {
 
     /// Finds whether it can be read and whether what it holds `fits`, and writes nothing. Blocks.
     pub(crate) fn check(&self, fits: impl Fn(&Manifest) -> Result<()>) -> Result<()> {
-        let Some(files) = self.look()? else { return Ok(()) };
-        files.read_newest()?.1?.as_ref().map_or(Ok(()), fits)
+        self.newest()?.as_ref().map_or(Ok(()), fits)
+    }
+
+    /// Whether its flow runs as a cluster, whose tasks have checkpoints of their own.
+    pub async fn has_cluster(self) -> Result<bool> {
+        crate::flow::blocking(move || Ok(self.newest()?.is_some_and(|saved| saved.committed.cluster.is_some()))).await
+    }
+
+    /// `None` if no flow has started there. Blocks.
+    pub(crate) fn newest(&self) -> Result<Option<Manifest>> {
+        self.look()?.map_or(Ok(None), |files| files.read_newest()?.1)
     }
 }
 

@@ -37,6 +37,16 @@ pub struct Checkpoint {
     pub marker: Option<Marker>,
     /// Whether `marker` can be trusted. It cannot after a full refresh or a run without transactions.
     pub follows_sink: bool,
+    /// Present once a cluster has been founded from it. Its tasks' checkpoints have then gone on from here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Layout>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub shares: usize,
+    /// The plan's parts, in words that every copy must spell alike.
+    pub shape: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -16,15 +16,17 @@ mod manifest;
 mod merging;
 mod ownership;
 mod recovery;
+mod seed;
 mod snapshot;
 mod store;
 
 pub use bucket::client::from_environment as store_client;
 pub use bucket::failure::of_request as store_failure;
 pub use location::Location;
-pub use manifest::{Checkpoint, Manifest};
+pub use manifest::{Checkpoint, Layout, Manifest};
 pub use ownership::Claim;
 pub use recovery::{adopt, check_fit, settle_with_sink};
+pub use seed::Seed;
 pub use snapshot::{OperatorSnapshot, Snapshot};
 pub use store::Store;
 

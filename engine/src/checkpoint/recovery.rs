@@ -73,6 +73,10 @@ pub fn check_fit(manifest: &Manifest, pipeline: &str, flow: &Stage) -> Result<()
             let stranger = format!("the checkpoint belongs to pipeline `{owner}`, and this is `{pipeline}`");
             return Err(Error::checkpoint(stranger).with_help(help));
         }
+        if checkpoint.cluster.is_some() {
+            return Err(Error::checkpoint("the checkpoint has been taken into a cluster")
+                .with_help(format!("add `--cluster`, even for one copy; or stop all copies and {START_AGAIN}")));
+        }
         let change = state_change(&checkpoint.operators, &planned).filter(|_| checkpoint.epochs > 0);
         change.or_else(|| source_change(checkpoint, flow)).map(refusal).map_or(Ok(()), Err)
     })

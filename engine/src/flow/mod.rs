@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 pub use handle::{FlowHandle, FlowStatus};
-pub(crate) use storage::blocking;
+pub(crate) use storage::{Storage, blocking};
 
 use crate::checkpoint::{Manifest, check_fit};
 use crate::progress::Listener;
@@ -50,7 +50,7 @@ impl Dataflow {
         move |saved| check_fit(saved, &pipeline, &stage)
     }
 
-    fn check_settings(&self) -> Result<()> {
+    pub(crate) fn check_settings(&self) -> Result<()> {
         if self.parallelism == 0 {
             return Err(Error::invalid("`parallelism` must be at least 1").for_option("parallelism"));
         }

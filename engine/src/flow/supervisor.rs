@@ -37,6 +37,7 @@ pub async fn start(flow: Dataflow, listeners: Vec<Arc<dyn Listener>>) -> Result<
     let mut context = FlowContext::new(&flow.pipeline, &flow.name);
     context.clock = flow.clock.clone();
     context.storage = flow.storage.clone();
+    context.task = flow.task.clone();
     let storage = Storage::open(flow.storage.clone(), context.run_id).await?;
     let claim = if flow.full_refresh { Claim::FullRefresh } else { Claim::Start };
     let first = Coordinator::recover(&flow, &storage, claim, context).await?;

@@ -24,6 +24,7 @@ use crate::actors::sink_task::SinkTask;
 use crate::actors::source_task::SourceTask;
 use crate::actors::worker::{Task, Tether, Worker};
 use crate::checkpoint::Checkpoint;
+use crate::cluster::shuffle::Packer;
 use crate::progress::{StageKind, StageProgress};
 use crate::time::{EventTime, NO_WATERMARK};
 use crate::{
@@ -78,13 +79,14 @@ impl<'a> Wiring<'a> {
         checkpoint: &'a mut Checkpoint,
     ) -> Self {
         let (sender, failures) = mpsc::unbounded_channel();
+        let lease = flow.task.as_ref().map(|task| task.lease.clone());
         Self {
             flow,
             context,
             storage,
             checkpoint,
             placement: Placement::next(),
-            tether: Tether { failures: sender, ended: CancellationToken::new() },
+            tether: Tether { failures: sender, ended: CancellationToken::new(), lease },
             failures,
             dead_letters: Inbox::default(),
             sources: Vec::new(),
@@ -101,15 +103,25 @@ impl<'a> Wiring<'a> {
         let inputs = senders.iter().take(1).map(|sender| sender.stage).collect();
         let outline = StageProgress::without_steps(StageKind::Sink, flow.sink.describe(), inputs, &flow.routing);
         let stage = self.roster.add_stage(|_| outline);
-        let inboxes = self.connect(vec![senders], &flow.routing, writers.len(), false);
+        let mut packer = self.packer()?;
+        let inboxes = self.connect(vec![senders], &flow.routing, writers.len(), packer.is_some());
         for (index, (writer, inbox)) in writers.into_iter().zip(inboxes).enumerate() {
-            let ledger = Ledger::new(&flow.sink.terms(), self.bad_rows());
-            self.start(stage, index, move || SinkTask::new(writer, inbox, ledger));
+            let packer = packer.take();
+            let bad_rows =
+                if packer.is_some() { BadRows::new(&flow.name, Policy::FailShuffle) } else { self.bad_rows() };
+            let ledger = Ledger::new(&flow.sink.terms(), bad_rows);
+            self.start(stage, index, move || SinkTask::new(writer, inbox, packer, ledger));
             self.checkpoint_parts += 1;
         }
         self.start_dead_letters().await?;
         let Self { sources, checkpoint_parts, failures, tether, roster, .. } = self;
         Ok(Actors { sources: Arc::new(Sources(sources)), checkpoint_parts, failures, ended: tether.ended, roster })
+    }
+
+    /// For the one writer of a task whose sink is a shuffle.
+    fn packer(&self) -> Result<Option<Packer>> {
+        let Some(sending) = self.flow.task.as_ref().and_then(|task| task.sending.clone()) else { return Ok(None) };
+        Packer::new(sending, self.context.share(), self.context.generation, self.tether.failures.clone()).map(Some)
     }
 
     async fn start_dead_letters(&mut self) -> Result<()> {
@@ -120,7 +132,7 @@ impl<'a> Wiring<'a> {
         for writer in sink.open(self.context, 1).await? {
             let ledger = Ledger::new(&SinkTerms::default(), BadRows::new(&self.flow.name, Policy::FailDeadLetter));
             let inbox = std::mem::take(&mut self.dead_letters);
-            self.start(stage, 0, move || SinkTask::new(writer, inbox, ledger));
+            self.start(stage, 0, move || SinkTask::new(writer, inbox, None, ledger));
             self.checkpoint_parts += 1;
         }
         Ok(())
@@ -132,7 +144,9 @@ impl<'a> Wiring<'a> {
                 StageInput::Source { name, source, columns } => {
                     (self.open_source(name, &**source, columns, stage.event_time.as_ref()).await?, Vec::new())
                 }
-                StageInput::Shuffle { stages, routing, actors } => self.open_shuffle(stages, routing, *actors).await?,
+                StageInput::Shuffle { stages, routing, actors, .. } => {
+                    self.open_shuffle(stages, routing, *actors).await?
+                }
             };
             let place = self.roster.add_stage(|number| StageProgress::outline(stage, number, inputs));
             let mut senders: Vec<_> =

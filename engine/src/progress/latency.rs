@@ -92,6 +92,22 @@ impl LatencyHistograms {
         }
     }
 
+    /// Each value that was recorded, and how often. Two digits keep a report short, and the values within 1%.
+    pub fn counts(&self) -> [Vec<(u64, u64)>; 3] {
+        self.0.each_ref().map(|histogram| {
+            let mut coarse = Histogram::<u64>::new(2).expect("two digits are supported");
+            coarse.add(histogram).expect("the histogram grows to fit");
+            coarse.iter_recorded().map(|found| (found.value_iterated_to(), found.count_at_value())).collect()
+        })
+    }
+
+    /// They come from another process, so a value that no histogram can hold is left out.
+    pub fn add_counts(&mut self, counts: &[Vec<(u64, u64)>; 3]) {
+        for (histogram, counts) in self.0.iter_mut().zip(counts) {
+            counts.iter().for_each(|&(micros, rows)| _ = histogram.record_n(micros, rows));
+        }
+    }
+
     pub fn add_to(&self, totals: &mut [CumulativeHistogram; 3]) {
         for (histogram, total) in self.0.iter().zip(totals) {
             for recorded in histogram.iter_recorded() {
@@ -122,6 +138,10 @@ mod tests {
         let (mut busy, mut quiet) = (LatencyHistograms::default(), LatencyHistograms::default());
         busy.record(Cohort { bus_time: 0, read_time: 200, rows: 98 }, 500);
         quiet.record(Cohort { bus_time: 0, read_time: 200, rows: 2 }, 2000);
+        let mut of_copies = LatencyHistograms::default();
+        [&busy, &quiet].into_iter().for_each(|copy| of_copies.add_counts(&copy.counts()));
+        let Percentiles { p95, p99, .. } = of_copies.percentiles().e2e;
+        assert!((0.5..0.505).contains(&p95) && (2.0..2.02).contains(&p99), "{p95} and {p99}");
         busy.add(&quiet);
         let Latencies { source_queuing, processing, e2e } = busy.percentiles();
         assert_eq!((source_queuing.p100, processing.p50, processing.p99), (0.2, 0.3, 1.8));

@@ -20,6 +20,9 @@ pub trait Listener: Send + Sync {
 
     /// `error` is `None` after a clean stop.
     fn on_terminated(&self, _event: &FlowEvent, _error: Option<&Error>) {}
+
+    /// In a cluster, comes when a task has gone to another copy, or is about to be started afresh.
+    fn on_released(&self, _task: &str) {}
 }
 
 #[derive(Clone, Debug)]

@@ -7,6 +7,7 @@ mod expectations;
 mod graph;
 mod latency;
 mod listener;
+mod merged;
 mod report;
 mod tally;
 mod words;
@@ -19,6 +20,7 @@ pub use graph::{ActorProgress, StageKind, StageProgress, StepProgress};
 pub use latency::CumulativeHistogram;
 pub(crate) use latency::{Cohort, LatencyHistograms};
 pub use listener::{FlowEvent, Listener};
+pub use merged::{MergedProgress, TaskProgress};
 pub use report::{
     CheckpointProgress, EventTimeProgress, FailureProgress, Latencies, Percentiles, Progress, SinkProgress,
     SourceProgress, StateProgress,

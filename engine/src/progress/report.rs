@@ -6,7 +6,9 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
-use super::{BadRowProgress, CumulativeHistogram, Diagnosis, ExpectationProgress, RowAccount, StageProgress};
+use super::{
+    BadRowProgress, CumulativeHistogram, Diagnosis, ExpectationProgress, RowAccount, StageProgress, TaskProgress,
+};
 use crate::Positions;
 
 /// What a flow did since its previous report.
@@ -66,6 +68,9 @@ pub struct Progress {
     /// The run's latest, however long ago.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<FailureProgress>,
+    /// Present in a cluster, where each task reports as a flow of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<TaskProgress>,
     /// The queuing, processing and end-to-end latency since the run began. Not in the JSON.
     #[serde(skip)]
     pub histograms: [CumulativeHistogram; 3],

@@ -171,6 +171,7 @@ impl Tally {
             num_checkpoints: 0,
             checkpoints: Vec::new(),
             last_failure: None,
+            task: flow.task.as_ref().map(|task| super::TaskProgress::new(task, &self.latencies)),
             histograms: Default::default(),
         }
     }

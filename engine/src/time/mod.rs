@@ -11,8 +11,7 @@ use chrono::{DateTime, SecondsFormat};
 pub(crate) use clock::Alarm;
 pub use clock::{Clock, now_micros};
 pub use duration::{format_duration, micros, parse_duration};
-pub(crate) use watermark::Mark;
-pub use watermark::{EventTime, NO_WATERMARK};
+pub use watermark::{EventTime, Mark, NO_WATERMARK};
 
 /// Spells a time as `2026-03-01T09:30:00.125Z`.
 pub fn format_time(micros: i64) -> String {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options, filter, filter_record_batch};
 use arrow::datatypes::{DataType, FieldRef, Fields};
+use swiftwater_engine::cluster::Share;
 use swiftwater_engine::state::Keys;
 use swiftwater_engine::{Error, Result, Table, Tag};
 
@@ -62,6 +63,7 @@ impl<H: Handler> InitialRows<H> {
         &self,
         mut operators: Vec<HandlerOperator<H>>,
         keys: Fields,
+        share: Share,
     ) -> Result<Vec<HandlerOperator<H>>> {
         let (feed, key_columns) = (self.feed.clone(), self.key_columns(&keys)?);
         let batches = self.table.load().await.map_err(|error| error.context(PLACE))?;
@@ -72,9 +74,11 @@ impl<H: Handler> InitialRows<H> {
                     |(&column, key): (_, &FieldRef)| cast_with_options(rows.column(column), key.data_type(), &exactly);
                 let columns =
                     key_columns.iter().zip(&keys).map(cast).collect::<Result<Vec<_>, _>>().map_err(Error::invalid)?;
-                let owners: Vec<_> = Keys::encode(&columns, rows.num_rows())?.owners(operators.len()).collect();
+                let encoded = Keys::encode(&columns, rows.num_rows())?;
+                let owners = encoded.owners(operators.len()).zip(share.owners(&encoded));
+                let owners: Vec<_> = owners.map(|(actor, index)| (index == share.index).then_some(actor)).collect();
                 for (index, operator) in operators.iter_mut().enumerate() {
-                    let owned = BooleanArray::from_iter(owners.iter().map(|&owner| Some(owner == index)));
+                    let owned = BooleanArray::from_iter(owners.iter().map(|&owner| Some(owner == Some(index))));
                     let columns = columns.iter().map(|column| filter(column, &owned)).collect::<Result<Vec<_>, _>>()?;
                     feed(operator, &columns, &filter_record_batch(&rows, &owned)?)?;
                 }

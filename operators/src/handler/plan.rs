@@ -100,7 +100,7 @@ impl<H: Handler> OperatorPlan for HandlerPlan<H> {
         let mut operators: Vec<_> =
             (0..count).map(|_| HandlerOperator::new(self.shared.clone(), flow.clock.now())).collect();
         if let Some(initial) = self.initial.as_ref().filter(|_| !flow.is_resumed) {
-            let seeded = initial.seed(operators, self.shared.key_schema.fields().clone()).await;
+            let seeded = initial.seed(operators, self.shared.key_schema.fields().clone(), flow.share()).await;
             operators = seeded.map_err(|error| error.context(format!("handler `{}`", name_of::<H>())))?;
         }
         Ok(operators.into_iter().map(|operator| Box::new(operator) as _).collect())

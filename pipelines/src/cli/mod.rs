@@ -1,6 +1,8 @@
 //! The command line: the `swiftwater` program, and the same commands for a pipeline written in Rust.
 
 mod backlog;
+mod cluster;
+mod copies;
 mod demo;
 mod feed;
 mod init;
@@ -19,6 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
+use cluster::ClusterFlags;
 use demo::DemoFlags;
 use feed::FeedCommand;
 use init::InitFlags;
@@ -66,6 +69,8 @@ enum Command {
     Check {
         /// The pipeline file
         file: PathBuf,
+        #[command(flatten)]
+        flags: ClusterFlags,
     },
     /// Print a flow's first rows. Touches no sink, checkpoint or consumer group
     Preview {
@@ -145,14 +150,14 @@ impl Command {
                 flags.show(pipeline.preview(&flow, flags.options()).await.map_err(|error| file.explain_failure(error))?)
             }
             Self::Feed(command) => command.execute().await,
-            Self::Check { file } => {
+            Self::Check { file, flags } => {
                 let (file, pipeline) = PipelineFile::load(&file, registry).await?;
-                print(pipeline.check().await.map_err(|error| file.point_at(error))?)
+                print(flags.check(&pipeline).await.map_err(|error| file.point_at(error))?)
             }
             Self::Run { file, flags } => {
                 let (file, mut pipeline) = PipelineFile::load(&file, registry).await?;
-                let options = flags.apply_to(&mut pipeline)?;
-                pipeline.run_with(options).await.map_err(|error| file.explain_failure(error))
+                flags.apply_to(&mut pipeline)?;
+                flags.run(pipeline).await.map_err(|error| file.explain_failure(error))
             }
             Self::Status(flags) => flags.show().await,
             Self::Report(flags) => flags.write(),
@@ -180,7 +185,7 @@ struct OwnArguments {
 #[derive(clap::Subcommand)]
 enum OwnCommand {
     /// Report every mistake in the pipeline, and print its plan. Moves no data
-    Check,
+    Check(ClusterFlags),
     /// Print a flow's first rows. Touches no sink, checkpoint or consumer group
     Preview(PreviewFlags),
     /// Run the pipeline until Ctrl-C or SIGTERM
@@ -208,7 +213,7 @@ impl Pipeline {
         let OwnArguments { command, flags, logs } = OwnArguments::parse_from(arguments.into_iter().map(Into::into));
         start_logging(logs.log_format);
         match command.unwrap_or(OwnCommand::Run(flags)) {
-            OwnCommand::Check => print(self.check().await?),
+            OwnCommand::Check(flags) => print(flags.check(&self).await?),
             OwnCommand::Preview(flags) => {
                 let flow = flags.choose_flow(&self)?;
                 flags.show(self.preview(&flow, flags.options()).await?)
@@ -218,8 +223,8 @@ impl Pipeline {
             OwnCommand::State(flags) => flags.show(flags.read(&self).await?).await,
             OwnCommand::Sql(flags) => flags.show(&self).await,
             OwnCommand::Run(flags) => {
-                let options = flags.apply_to(&mut self)?;
-                self.run_with(options).await
+                flags.apply_to(&mut self)?;
+                flags.run(self).await
             }
         }
     }

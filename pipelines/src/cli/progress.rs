@@ -75,7 +75,7 @@ pub(super) fn progress_line(progress: &Progress) -> String {
     format!("{}: {}", progress.name, parts.join(" | "))
 }
 
-fn duration(milliseconds: f64) -> String {
+pub(super) fn duration(milliseconds: f64) -> String {
     match milliseconds {
         ..1e3 => format!("{milliseconds:.1} ms"),
         ..36e5 => format!("{:.1} s", milliseconds / 1e3),

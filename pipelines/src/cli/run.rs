@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use swiftwater_engine::Result;
 
+use super::cluster::ClusterFlags;
 use super::progress::{ProgressFile, ProgressLines};
 use super::terminal::note;
 use crate::{Pipeline, RunOptions};
@@ -11,7 +12,7 @@ use crate::{Pipeline, RunOptions};
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     /// Read what the sources hold now, checkpoint and exit
-    #[arg(long)]
+    #[arg(long, conflicts_with = "cluster")]
     available_now: bool,
     /// Append each progress report to this file, as one line of JSON
     #[arg(long, value_name = "PATH")]
@@ -25,11 +26,13 @@ pub(super) struct RunFlags {
     /// Serve the dashboard and metrics here, such as 4040. Beyond loopback, it needs SWIFTWATER_TOKEN
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    #[command(flatten)]
+    copies: ClusterFlags,
 }
 
 impl RunFlags {
-    /// Adds the listeners that the flags ask for, and gives what is left for the start.
-    pub(super) fn apply_to(self, pipeline: &mut Pipeline) -> Result<RunOptions> {
+    /// Adds the listeners that the flags ask for.
+    pub(super) fn apply_to(&self, pipeline: &mut Pipeline) -> Result<()> {
         if let Some(address) = &self.listen {
             pipeline.listen(address);
             // Here, so that a mistake in the flag is not blamed on a line of the file.
@@ -42,6 +45,14 @@ impl RunFlags {
         }
         pipeline.full_refresh_of(self.full_refresh_of.iter().map(|name| name.trim()))?;
         pipeline.add_listener(ProgressLines);
-        Ok(RunOptions { available_now: self.available_now, full_refresh: self.full_refresh })
+        Ok(())
+    }
+
+    pub(super) async fn run(self, pipeline: Pipeline) -> Result<()> {
+        let Self { available_now, full_refresh, .. } = self;
+        match self.copies.options(full_refresh) {
+            Some(options) => pipeline.run_in_cluster(options).await,
+            None => pipeline.run_with(RunOptions { available_now, full_refresh }).await,
+        }
     }
 }

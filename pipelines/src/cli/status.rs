@@ -3,10 +3,12 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use futures::future::join_all;
 use reqwest::{Client, StatusCode, Url};
 use secrecy::ExposeSecret;
 use swiftwater_engine::{Error, Result};
 
+use super::copies::{Copies, is_copy};
 use super::progress::progress_line;
 use super::terminal::{harmless, note, print, try_print};
 use crate::monitor::{Board, FlowView, TOKEN_VARIABLE, USUAL_ADDRESS, parse_address, token_from_environment};
@@ -17,9 +19,10 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 #[derive(clap::Args)]
 pub(super) struct StatusFlags {
-    /// Where the pipeline listens: a port, HOST:PORT or a URL. A token is taken from SWIFTWATER_TOKEN
-    #[arg(default_value = USUAL_ADDRESS)]
-    address: String,
+    /// Where the pipeline listens: a port, HOST:PORT or a URL, or one for each copy of a cluster. A token is taken from
+    /// SWIFTWATER_TOKEN
+    #[arg(value_name = "ADDRESS", default_value = USUAL_ADDRESS)]
+    addresses: Vec<String>,
     /// Go on showing each change, until Ctrl-C
     #[arg(long)]
     watch: bool,
@@ -30,13 +33,13 @@ pub(super) struct StatusFlags {
 
 impl StatusFlags {
     pub(super) async fn show(self) -> Result<()> {
-        let pipeline = Remote::at(&self.address)?;
+        let pipeline = self.addresses.iter().map(|address| Remote::at(address)).collect::<Result<Vec<_>>>()?;
         let first = self.text(&pipeline).await?;
         if self.watch { self.keep_showing(first, &pipeline).await } else { print(first) }
     }
 
     /// Outlasts a pipeline that stops and starts again. Returns once nobody reads.
-    async fn keep_showing(&self, first: String, pipeline: &Remote) -> Result<()> {
+    async fn keep_showing(&self, first: String, pipeline: &[Remote]) -> Result<()> {
         let start = if std::io::stdout().is_terminal() && !self.json { CLEAR_SCREEN } else { "" };
         let mut shown = Ok(first);
         loop {
@@ -55,10 +58,27 @@ impl StatusFlags {
         }
     }
 
-    async fn text(&self, pipeline: &Remote) -> Result<String> {
-        let board = pipeline.ask().await?;
+    async fn text(&self, pipeline: &[Remote]) -> Result<String> {
+        let answers = join_all(pipeline.iter().map(Remote::ask)).await;
+        if answers.iter().all(Result::is_err) {
+            Error::all(answers.iter().filter_map(|answer| answer.as_ref().err()).cloned())?;
+        }
+        if let [Ok(board)] = &answers[..]
+            && !is_copy(board)
+        {
+            return self.text_of_one(board);
+        }
+        let copies = Copies(pipeline.iter().map(|copy| copy.name.clone()).zip(answers).collect());
+        Ok(if self.json {
+            copies.json()
+        } else {
+            copies.lines().into_iter().map(harmless).collect::<Vec<_>>().join("\n")
+        })
+    }
+
+    fn text_of_one(&self, board: &Board) -> Result<String> {
         if self.json {
-            return serde_json::to_string(&board).map_err(Error::internal);
+            return serde_json::to_string(board).map_err(Error::internal);
         }
         Ok(board.flows.iter().flat_map(lines).map(harmless).collect::<Vec<_>>().join("\n"))
     }

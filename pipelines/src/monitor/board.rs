@@ -179,6 +179,10 @@ impl Listener for LiveBoard {
         flow.last_heard = None;
         flow.diagnose(Diagnosis::ended(error), event.timestamp);
     }
+
+    fn on_released(&self, task: &str) {
+        self.board.lock().flows.retain(|flow| flow.name != task);
+    }
 }
 
 #[cfg(test)]

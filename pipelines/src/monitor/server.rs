@@ -57,6 +57,11 @@ pub struct Server {
 
 impl Server {
     pub async fn start(pipeline: &Pipeline) -> Result<Option<Self>> {
+        Self::start_showing(pipeline, pipeline.flow_names()).await
+    }
+
+    /// It is not ready until `flows` have started. Any other flow is shown from its start on.
+    pub async fn start_showing(pipeline: &Pipeline, flows: impl Iterator<Item = &str>) -> Result<Option<Self>> {
         let Some((address, access)) = pipeline.server.settle()? else { return Ok(None) };
         let cannot_listen = |cause| {
             Error::external(format!("cannot listen on {address}: {cause}"))
@@ -65,7 +70,7 @@ impl Server {
         let socket = TcpListener::bind(address).await.map_err(cannot_listen)?;
         let server = Self {
             url: format!("http://{}", socket.local_addr().map_err(cannot_listen)?),
-            board: LiveBoard::new(pipeline.name(), pipeline.flow_names(), pipeline.report_interval),
+            board: LiveBoard::new(pipeline.name(), flows, pipeline.report_interval),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         };

@@ -12,7 +12,7 @@ use swiftwater_engine::{
 };
 
 use super::signals::Signals;
-use super::{CHECKPOINT_LOCATION, Flow, Launch, Pipeline, Running, Target, both};
+use super::{CHECKPOINT_LOCATION, Flow, Launch, Pipeline, Running, Target, all, both};
 use crate::frame::check_actor_count;
 use crate::monitor::Server;
 use crate::planner::{FlowTerms, Query, plan_query};
@@ -124,9 +124,7 @@ impl Pipeline {
         if self.flows.is_empty() && self.jobs.is_empty() {
             return Err(Error::invalid(format!("pipeline `{}` has no flows", self.name)));
         }
-        let outcomes = join_all(self.flows.iter().map(work)).await;
-        Error::all(outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).cloned())?;
-        outcomes.into_iter().collect()
+        all(join_all(self.flows.iter().map(work)).await)
     }
 
     async fn describe(&self, flow: &Flow) -> Result<String> {
@@ -180,6 +178,7 @@ impl Pipeline {
                 full_refresh: options.full_refresh,
                 report_interval: self.report_interval,
                 clock: Clock::default(),
+                task: None,
             };
             // Under the other triggers, an epoch ends with its batch.
             if matches!(trigger, Trigger::RealTime(_)) {

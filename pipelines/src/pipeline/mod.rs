@@ -1,5 +1,6 @@
 //! A pipeline: the sources, views, sinks and flows that run together in one process.
 
+mod cluster;
 mod expectations;
 mod flow;
 mod folders;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use cluster::{ClusterCopy, ClusterOptions};
 use datafusion::logical_expr::ScalarUDF;
 pub(crate) use expectations::EXPECTATION_KINDS;
 pub use flow::Flow;
@@ -194,6 +196,12 @@ impl Pipeline {
 fn both<A, B>(first: Result<A>, second: Result<B>) -> Result<(A, B)> {
     Error::all(first.as_ref().err().into_iter().chain(second.as_ref().err()).cloned())?;
     Ok((first?, second?))
+}
+
+/// Every value, or every error.
+fn all<T>(outcomes: Vec<Result<T>>) -> Result<Vec<T>> {
+    Error::all(outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).cloned())?;
+    outcomes.into_iter().collect()
 }
 
 struct OnProgress<F>(F);

@@ -72,7 +72,7 @@ impl Stream {
         Self {
             partitioned_by,
             updates: self.updates,
-            ..Self::new(StageInput::Shuffle { stages, routing, actors }, self.schema)
+            ..Self::new(StageInput::Shuffle { stages, routing, actors, schema: self.schema.clone() }, self.schema)
         }
     }
 

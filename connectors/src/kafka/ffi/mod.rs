@@ -6,8 +6,10 @@
 
 #![allow(unsafe_code)]
 
+mod admin;
 mod client;
 mod consumer;
+mod group;
 mod handles;
 mod login;
 mod producer;
@@ -17,6 +19,7 @@ use std::fmt;
 
 pub use client::{Client, TransactionFault};
 pub use consumer::{Consumer, Message, Verdict};
+pub use group::GroupMember;
 pub use handles::Events;
 pub use producer::{Header, Outbound, Producer, Report, Ticket};
 pub use rdkafka::types::RDKafkaErrorCode as Code;

@@ -59,6 +59,11 @@ impl KafkaSink {
         }
         Ok(sink)
     }
+
+    /// Writes the columns `partition` and `value` as they are.
+    pub fn raw(settings: Settings, topic: &str, delivery: Delivery) -> Self {
+        Self { settings, topic: Some(topic.to_owned()), format: None, key_column: None, delivery }
+    }
 }
 
 #[async_trait]
@@ -133,6 +138,10 @@ impl SinkPlan for KafkaPlan {
                 ..SinkTerms::default()
             },
         }
+    }
+
+    fn is_shareable(&self) -> bool {
+        true
     }
 
     fn check_interval(&self, interval: Duration) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::channel::mpsc;
 use parking_lot::Mutex;
+use swiftwater_engine::cluster::ClusterTask;
 use swiftwater_engine::{Error, ErrorKind, FlowContext, Positions, Result, Tracker};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -31,6 +32,8 @@ pub struct Catalog {
     pub options: Arc<SourceOptions>,
     pub cluster: Cluster,
     group: Option<String>,
+    /// In a cluster, the other partitions are other tasks'.
+    task: Option<ClusterTask>,
     shares: Mutex<Shares>,
     /// Held through a whole survey, so that an older view of the cluster never follows a newer one.
     surveying: Arc<tokio::sync::Mutex<()>>,
@@ -63,8 +66,21 @@ impl Shares {
 }
 
 impl Catalog {
-    pub fn new(options: Arc<SourceOptions>, cluster: Cluster, group: Option<String>) -> Self {
-        Self { options, cluster, group, shares: Mutex::default(), surveying: Arc::default(), doubt: Notify::new() }
+    pub fn new(
+        options: Arc<SourceOptions>,
+        cluster: Cluster,
+        group: Option<String>,
+        task: Option<ClusterTask>,
+    ) -> Self {
+        Self {
+            options,
+            cluster,
+            group,
+            task,
+            shares: Mutex::default(),
+            surveying: Arc::default(),
+            doubt: Notify::new(),
+        }
     }
 
     /// Where to read from when there is no checkpoint. Blocks.
@@ -74,7 +90,7 @@ impl Catalog {
         if partitions.iter().next().is_none() {
             tracing::warn!("there are no Kafka {subscription} yet");
         }
-        let offsets = start.resolve(&self.cluster, &partitions)?;
+        let offsets = self.ours(&start.resolve(&self.cluster, &partitions)?);
         if start.is_default() && self.cluster.edge(&offsets, EARLIEST)?.lags(&offsets).any(|passed| passed > 0) {
             tracing::warn!(
                 "starting after the messages that are already in {subscription}; \
@@ -87,13 +103,18 @@ impl Catalog {
     /// Where to read on from a checkpoint, given what has become of the topics since. Blocks.
     pub fn resume_from(&self, saved: &Positions) -> Result<Positions> {
         let subscription = &self.options.subscription;
-        let saved = subscription.narrow(saved)?;
+        let (before, saved) = (saved, subscription.narrow(saved)?);
+        if let Some((topic, number, _)) = lacking(before, &saved).iter().next() {
+            self.check_may_rewind(&format!("partition {number} of topic `{topic}` is no longer subscribed to"))?;
+        }
         let found = self.find(&saved)?;
         if self.options.fail_on_data_loss {
             // A topic that was added to the subscription may be misspelled.
             subscription.require_among(&found, &self.cluster)?;
         }
-        self.readable(&found.iter().map(|(t, number, _)| (t, number, saved.get(t, number).unwrap_or(0))).collect())
+        self.readable(
+            &self.ours(&found).iter().map(|(t, number, _)| (t, number, saved.get(t, number).unwrap_or(0))).collect(),
+        )
     }
 
     /// Gives `start`'s partitions to `count` readers in turn.
@@ -105,11 +126,18 @@ impl Catalog {
         receivers
     }
 
+    fn ours(&self, partitions: &Positions) -> Positions {
+        partitions
+            .iter()
+            .filter(|&(_, number, _)| self.task.as_ref().is_none_or(|task| task.share.has_partition(number)))
+            .collect()
+    }
+
     /// The subscription's partitions now. It is a loss if one of `known` is not among them.
     fn find(&self, known: &Positions) -> Result<Positions> {
         let found = self.options.subscription.find(&self.cluster, known)?;
         for (topic, partition, _) in lacking(known, &found).iter() {
-            self.lose(format!("partition {partition} of topic `{topic}` has been deleted"))?;
+            self.lose_place(format!("partition {partition} of topic `{topic}` has been deleted"))?;
         }
         Ok(found)
     }
@@ -124,7 +152,7 @@ impl Catalog {
             if wanted < first {
                 self.lose(format!("offsets {wanted}-{} of {place} were deleted before they were read", first - 1))?;
             } else if wanted > end {
-                self.lose(format!(
+                self.lose_place(format!(
                     "the next offset to read is {wanted}, but {place} ends at {end}: offsets {end}-{} are gone, \
                      so it was truncated or created anew",
                     wanted - 1
@@ -135,6 +163,19 @@ impl Catalog {
             Ok((topic, partition, first))
         };
         wanted.iter().map(check).collect()
+    }
+
+    /// For a loss after which offsets that have been read may come again, with other messages.
+    pub fn lose_place(&self, what: String) -> Result<()> {
+        self.check_may_rewind(&what).and_then(|()| self.lose(what))
+    }
+
+    fn check_may_rewind(&self, what: &str) -> Result<()> {
+        if !self.task.as_ref().is_some_and(ClusterTask::relies_on_offsets) {
+            return Ok(());
+        }
+        Err(Error::external(format!("{what}, and a cluster would take new messages at its old offsets for repeats"))
+            .with_help("stop all copies, and start again with `--full-refresh`"))
     }
 
     pub fn lose(&self, what: String) -> Result<()> {
@@ -172,7 +213,7 @@ impl Catalog {
         let survey = move || {
             let _turn = turn;
             let known = catalog.shares.lock().known.clone();
-            let found = catalog.find(&known)?;
+            let found = catalog.ours(&catalog.find(&known)?);
             let new =
                 catalog.readable(&lacking(&found, &known).iter().map(|(t, number, _)| (t, number, 0)).collect())?;
             let mut shares = catalog.shares.lock();

@@ -12,16 +12,21 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use swiftwater_engine::{FlowContext, OpenSource, ReadLimits, ReadRequest, Reader, Result, Source};
+use swiftwater_engine::cluster::Bus;
+use swiftwater_engine::{FlowContext, OpenSource, Positions, ReadLimits, ReadRequest, Reader, Result, Source};
 pub use table::KafkaTable;
 
 use self::bound::Bound;
 use self::catalog::{Catalog, KafkaTracker};
 use self::options::SourceOptions;
 use self::reader::KafkaReader;
+use super::bus::KafkaBus;
+use super::cluster::Cluster;
+use super::settings::Settings;
 use super::threads::off_thread;
 use crate::Options;
 
+#[derive(Clone)]
 pub struct KafkaSource(Arc<SourceOptions>);
 
 impl KafkaSource {
@@ -31,6 +36,20 @@ impl KafkaSource {
         Bound::refuse_ending(&mut reader);
         reader.finish()?;
         Ok(Self(Arc::new(source)))
+    }
+
+    /// Reads the raw messages of another topic, with this source's login and consumer group.
+    pub fn beside(&self, topic: &str) -> Result<Self> {
+        Ok(Self(Arc::new(self.0.beside(topic)?)))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Blocks.
+    pub fn partitions(&self, cluster: &Cluster) -> Result<Positions> {
+        self.0.subscription.require(cluster)
     }
 }
 
@@ -56,9 +75,13 @@ impl Source for KafkaSource {
         self.0.clone().require_topics().await
     }
 
+    fn bus(&self) -> Option<Arc<dyn Bus>> {
+        Some(Arc::new(KafkaBus::new(self.clone())))
+    }
+
     async fn open(&self, flow: &FlowContext, request: ReadRequest) -> Result<OpenSource> {
-        let (options, group) = (self.0.clone(), self.0.group_for(flow));
-        let (catalog, readers) = off_thread(move || open_readers(options, Some(group), request)).await?;
+        let (options, served) = (self.0.clone(), flow.clone());
+        let (catalog, readers) = off_thread(move || open_readers(options, Some(&served), request)).await?;
         let readers = readers.into_iter().map(|reader| Box::new(reader) as Box<dyn Reader>).collect();
         Ok(OpenSource { readers, tracker: Arc::new(KafkaTracker::watching(catalog, flow.clone())) })
     }
@@ -67,11 +90,12 @@ impl Source for KafkaSource {
 /// Blocks.
 fn open_readers(
     options: Arc<SourceOptions>,
-    group: Option<String>,
+    flow: Option<&FlowContext>,
     request: ReadRequest,
 ) -> Result<(Arc<Catalog>, Vec<KafkaReader>)> {
+    let (group, task) = (flow.map(|flow| options.group_for(flow)), flow.and_then(|flow| flow.task.clone()));
     let cluster = options.connect(group.as_deref())?;
-    let catalog = Arc::new(Catalog::new(options.clone(), cluster, group));
+    let catalog = Arc::new(Catalog::new(options.clone(), cluster, group, task));
     let start = match &request.resume {
         Some(saved) => catalog.resume_from(saved)?,
         None => catalog.first_start()?,

@@ -9,10 +9,10 @@ use swiftwater_engine::{Error, FlowContext, ReadLimits, Result};
 use super::bound::Bound;
 use super::columns::Format;
 use super::subscription::Subscription;
-use crate::OptionReader;
 use crate::kafka::cluster::{Cluster, EARLIEST, LATEST, Retries};
-use crate::kafka::settings::{Distance, Settings};
+use crate::kafka::settings::{BROKERS, Distance, Settings};
 use crate::kafka::threads::off_thread;
+use crate::{OptionReader, Options};
 
 pub struct SourceOptions {
     pub settings: Settings,
@@ -84,12 +84,22 @@ impl SourceOptions {
         self
     }
 
+    pub fn beside(&self, topic: &str) -> Result<Self> {
+        let mut options = Options::from_iter([(BROKERS, self.settings.brokers()), ("subscribe", topic)]).reader();
+        let raw = Self::read(&mut options);
+        options.finish()?;
+        let (group, group_prefix) = (self.group.clone(), self.group_prefix.clone());
+        Ok(Self { settings: self.settings.for_connection(), group, group_prefix, ..raw })
+    }
+
     pub fn describe(&self) -> String {
         format!("Kafka {} at {}", self.subscription, self.settings.brokers())
     }
 
+    /// The tasks of a cluster have one between them.
     pub fn group_for(&self, flow: &FlowContext) -> String {
-        self.group.clone().unwrap_or_else(|| format!("{}-{}-{}", self.group_prefix, flow.pipeline, flow.flow))
+        let name = flow.task.as_ref().map_or(&flow.flow, |task| &task.flow);
+        self.group.clone().unwrap_or_else(|| format!("{}-{}-{name}", self.group_prefix, flow.pipeline))
     }
 
     pub async fn require_topics(self: Arc<Self>) -> Result<()> {

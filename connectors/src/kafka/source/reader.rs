@@ -194,7 +194,7 @@ fn heed(notice: Code, message: &Message, cursor: Option<&Cursor>, catalog: &Arc<
             let (catalog, partition) = (catalog.clone(), cursor.partition);
             let mut wanted = cursor.next.max(message.offset());
             if notice == Code::LogTruncation {
-                catalog.lose(format!("{place} was truncated below offset {}: {text}", cursor.next))?;
+                catalog.lose_place(format!("{place} was truncated below offset {}: {text}", cursor.next))?;
                 wanted = message.offset().clamp(0, cursor.next);
             }
             detach(move || catalog.recover(&partition.topic(), partition.number(), wanted));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use regex::Regex;
+use swiftwater_engine::cluster::TOPIC_PREFIX;
 use swiftwater_engine::{Error, Positions, Result};
 
 use crate::OptionReader;
@@ -71,7 +72,9 @@ impl Subscription {
     fn covers(&self, topic: &str, partition: i32) -> bool {
         match self {
             Self::Topics(topics) => topics.contains(topic),
-            Self::Pattern { whole_name, .. } => whole_name.is_match(topic) && !INTERNAL_TOPICS.contains(&topic),
+            Self::Pattern { whole_name, .. } => {
+                whole_name.is_match(topic) && !INTERNAL_TOPICS.contains(&topic) && !topic.starts_with(TOPIC_PREFIX)
+            }
             Self::Partitions(topics) => topics.get(topic).is_some_and(|numbers| numbers.contains(&(partition as u32))),
         }
     }

@@ -9,6 +9,7 @@ mod backlog;
 mod commit_row;
 mod encoder;
 mod exactly_once;
+mod fenced;
 mod writer;
 
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use at_least_once::AtLeastOnce;
 pub use commit_row::CommitRow;
 pub use encoder::Encoder;
 pub use exactly_once::ExactlyOnce;
+pub use fenced::Fenced;
 use swiftwater_engine::{Error, Marker, Result};
 pub use writer::TableWriter;
 

@@ -46,6 +46,10 @@ let charted = "";
 async function refresh() {
   /** @type {Board} */
   const board = await ask("api/flows");
+  if (board.flows.length === 0) {
+    ["freshness", "flows", "tiles", "graph", "details"].forEach((id) => fill(byId(id)));
+    return fill(byId("verdict"), "This copy has no share of the work at the moment.");
+  }
   const flow = chosenFlow(board);
   show(board, flow, "Live");
   const latest = `${flow.name} ${flow.progress?.timestamp}`;

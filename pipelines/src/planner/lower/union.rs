@@ -26,5 +26,8 @@ pub fn lower(lowering: &mut Lowering, union: &Union) -> Result<Stream> {
         }
         stages.push(stream.conformed(schema.clone()).stage);
     }
-    Ok(Stream::new(StageInput::Shuffle { stages, routing: Routing::Forward, actors: None }, schema))
+    Ok(Stream::new(
+        StageInput::Shuffle { stages, routing: Routing::Forward, actors: None, schema: schema.clone() },
+        schema,
+    ))
 }

@@ -104,7 +104,8 @@ pub fn lower(lowering: &mut Lowering, node: &Join, wanted: &DFSchema) -> Result<
         condition: rest.map(|rest| lowering.compile(&rest, &pairs)).transpose()?,
         schema: row_schema(&pairs),
     };
-    let input = StageInput::Shuffle { stages, routing: Routing::ByKey(key), actors: None };
+    let schema = schema.expect("each side has set it");
+    let input = StageInput::Shuffle { stages, routing: Routing::ByKey(key), actors: None, schema };
     let columns: Vec<_> = wanted.columns().into_iter().map(Expr::Column).collect();
     project(lowering, Stream::new(input, row_schema(&pairs)).then(join), &columns, &pairs, row_schema(wanted))
 }

@@ -1,0 +1,131 @@
+//! A pipeline as one of several copies that share its work. Each flow is a cluster of its own.
+
+use futures::future::join_all;
+use swiftwater_engine::cluster::{ClusterFlow, Member, Sinks};
+use swiftwater_engine::{Dataflow, Error, FlowHandle, Result};
+
+use super::{Flow, Pipeline, RunOptions, Signals, all, both};
+use crate::monitor::Server;
+use crate::stderr::{LogFormat, start_logging};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ClusterOptions {
+    /// Into how many shares each flow is dealt, and so the most copies that have work. It is fixed at a flow's first
+    /// start in a cluster, by default at the most partitions that one of its topics has.
+    pub shares: Option<usize>,
+    /// Discards the checkpoints. It is refused while other copies run.
+    pub full_refresh: bool,
+}
+
+/// Watches and stops this copy. Dropping it leaves it running.
+#[derive(Clone)]
+#[must_use = "without this, nothing hears of a flow's failure or stops it cleanly"]
+pub struct ClusterCopy {
+    flows: Vec<Member>,
+    server: Option<Server>,
+}
+
+impl Pipeline {
+    /// Like [`check`](Self::check), and also refuses what cannot run in a cluster. The text shows each flow's parts.
+    pub async fn check_cluster(&self, options: ClusterOptions) -> Result<String> {
+        let (flows, ()) = both(self.cluster_flows(options).await, self.server.check())?;
+        let checks = flows
+            .iter()
+            .zip(&self.flows)
+            .map(async |(planned, flow)| planned.check().await.map_err(|error| flow.blame(error)));
+        Ok(all(join_all(checks).await)?.join("\n\n"))
+    }
+
+    /// Joins the other copies of every flow, or of none. Its tasks start once the group has given it shares.
+    pub async fn join_cluster(&self, options: ClusterOptions) -> Result<ClusterCopy> {
+        let flows = self.cluster_flows(options).await?;
+        self.to_refresh.lock().clear();
+        let server = Server::start_showing(self, std::iter::empty()).await?;
+        let listeners: Vec<_> = server.iter().map(Server::listener).chain(self.listeners.iter().cloned()).collect();
+        let joins = flows.into_iter().map(|flow| flow.join(listeners.clone()));
+        let (mut copy, mut errors) = (ClusterCopy { flows: Vec::new(), server }, Vec::new());
+        for (joined, flow) in join_all(joins).await.into_iter().zip(&self.flows) {
+            match joined {
+                Ok(member) => copy.flows.push(member),
+                Err(error) => errors.push(flow.blame(error)),
+            }
+        }
+        if !errors.is_empty() {
+            errors.extend(copy.stop().await.err());
+        }
+        Error::all(errors).map(|()| copy)
+    }
+
+    /// Joins, and runs until SIGINT or SIGTERM. Logs to standard error unless `tracing` is already set up.
+    pub async fn run_in_cluster(self, options: ClusterOptions) -> Result<()> {
+        start_logging(LogFormat::Text);
+        let signals = Signals::listen()?;
+        self.join_cluster(options).await?.stop_after(signals.first()).await
+    }
+
+    async fn cluster_flows(&self, options: ClusterOptions) -> Result<Vec<ClusterFlow>> {
+        let kept_by_one = [(self.tables.len(), "streaming tables and materialized views"), (self.jobs.len(), "jobs")];
+        if let Some((_, what)) = kept_by_one.iter().find(|(count, _)| *count > 0) {
+            return Err(Error::invalid(format!(
+                "a pipeline with {what} cannot run in a cluster, since each has one writer"
+            ))
+            .with_help("move them to a pipeline of their own"));
+        }
+        let (refresh, dataflows) = (self.refresh(options.full_refresh)?, self.dataflows(RunOptions::default()).await?);
+        let plans = dataflows.into_iter().zip(&self.flows).map(|(whole, flow)| {
+            self.cluster_flow(Dataflow { full_refresh: refresh.includes(flow), ..whole }, flow, options)
+        });
+        all(join_all(plans).await)
+    }
+
+    async fn cluster_flow(&self, whole: Dataflow, flow: &Flow, options: ClusterOptions) -> Result<ClusterFlow> {
+        let sink = |name: &String| self.sinks[name].sink.clone();
+        let input = self.query(flow).await?.sink_input();
+        let sinks = Sinks { sink: sink(&flow.target), input, dead_letters: flow.dead_letter.as_ref().map(sink) };
+        ClusterFlow::new(whole, sinks, options.shares).map_err(|error| flow.blame(error))
+    }
+}
+
+impl ClusterCopy {
+    /// The tasks that this copy runs now. Each is named for its flow, part and share, such as `totals.2-0`.
+    pub fn tasks(&self) -> Vec<FlowHandle> {
+        self.flows.iter().flat_map(Member::tasks).collect()
+    }
+
+    /// If the pipeline was told to [`listen`](Pipeline::listen).
+    pub fn dashboard_url(&self) -> Option<&str> {
+        self.server.as_ref().map(|server| server.url.as_str())
+    }
+
+    /// Stops every task with a last checkpoint, and hands its shares to the other copies. Gives the error of each flow
+    /// that failed, now or earlier.
+    pub async fn stop(&self) -> Result<()> {
+        let outcomes = join_all(self.flows.iter().map(Member::stop)).await;
+        if let Some(server) = &self.server {
+            server.close().await;
+        }
+        all(outcomes).map(drop)
+    }
+
+    /// Waits until every flow has failed or been stopped. One that fails is logged at once, and the others go on.
+    pub async fn await_termination(&self) -> Result<()> {
+        self.stop_after(std::future::pending()).await
+    }
+
+    async fn stop_after(&self, request: impl Future<Output = ()>) -> Result<()> {
+        tokio::select! {
+            _ = join_all(self.flows.iter().map(|flow| self.watch(flow))) => {}
+            () = request => {}
+        }
+        self.stop().await
+    }
+
+    /// Logs a failure unless it is the last flow's, which is about to be returned.
+    async fn watch(&self, flow: &Member) {
+        if let Err(error) = flow.await_termination().await
+            && self.flows.iter().any(Member::is_active)
+        {
+            tracing::error!("{}", error.message());
+        }
+    }
+}

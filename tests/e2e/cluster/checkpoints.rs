@@ -1,0 +1,87 @@
+//! A checkpoint's way into a cluster, and the topics that go with it.
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use swiftwater_tests::{PATIENCE, Process, Signal, eventually, kafka};
+
+use super::shop::{COPY, Shop, TOTALS, WINDOWS};
+use crate::cli::{assert_has, failure};
+
+async fn own_topics(shop: &Shop) -> Vec<String> {
+    let client: BaseConsumer = kafka().await.config().create().unwrap();
+    let metadata = client.fetch_metadata(None, PATIENCE).unwrap();
+    let mut names: Vec<_> = metadata.topics().iter().map(|topic| topic.name().to_owned()).collect();
+    names.retain(|name| name.starts_with(&format!("_swiftwater-{}-", shop.name)));
+    names.sort();
+    names
+}
+
+#[tokio::test]
+async fn the_checkpoint_of_one_process_goes_on_in_a_shared_folder_even_past_a_paused_copy() {
+    let shop = Shop::new(&[TOTALS, WINDOWS, COPY], 2).await;
+    shop.pay().await;
+    shop.pay().await;
+    Process::run(&mut shop.command("run", &["--available-now"])).await;
+
+    let [mut paused, mut other] = [(); 2].map(|()| shop.start(&[]));
+    shop.is_shared_by(&mut [&mut paused, &mut other], 2).await;
+    shop.pay().await;
+    shop.is_exact().await;
+    paused.process.signal(Signal::SIGSTOP);
+    shop.pay().await;
+    shop.is_shared_by(&mut [&mut other], 2).await;
+    shop.is_exact().await;
+    other.stop().await;
+
+    assert_has(&failure(&mut shop.command("run", &[])).await, "has been taken into a cluster");
+    assert_has(&failure(&mut shop.command("state", &[])).await, "spread over the tasks of a cluster");
+    assert_has(&failure(&mut shop.command("check", &["--cluster", "--shares", "5"])).await, "has 2 shares, not 5");
+    let file = std::fs::read_to_string(shop.folder.path().join("p.toml")).unwrap();
+    shop.folder.write("p.toml", file.replace("sum(id)", "sum(id % 7)"));
+    assert_has(&failure(&mut shop.command("run", &["--cluster"])).await, "does not fit: it has `part 1 reads payments");
+}
+
+#[tokio::test]
+async fn topics_are_created_trimmed_and_replaced_and_belong_to_one_checkpoint() {
+    let (shop, kafka) = (Shop::new(&[TOTALS], 1).await, kafka().await);
+    let mut copy = shop.start(&[]);
+    shop.is_shared_by(&mut [&mut copy], 1).await;
+    let topics = own_topics(&shop).await;
+    let [_, shuffle] = &topics[..] else { panic!("{topics:?}") };
+    let client: BaseConsumer = kafka.config().create().unwrap();
+    let is_trimmed = async || client.fetch_watermarks(shuffle, 0, PATIENCE).unwrap().0 > 0;
+    shop.under_load(eventually("a trim", is_trimmed)).await;
+
+    let elsewhere = failure(shop.command("run", &["--cluster"]).env("STORAGE", "elsewhere")).await;
+    assert_has(&elsewhere, "other copies are running it from another checkpoint");
+    assert_has(&failure(&mut shop.command("run", &["--cluster", "--full-refresh"])).await, "still running it");
+    shop.is_exact().await;
+    copy.stop().await;
+
+    shop.database.execute("TRUNCATE totals").await;
+    let mut fresh = shop.start(&["--full-refresh", "--shares", "2"]);
+    shop.is_shared_by(&mut [&mut fresh], 2).await;
+    shop.is_exact().await;
+    let now = own_topics(&shop).await;
+    assert!(now.len() == 2 && now.iter().all(|topic| !topics.contains(topic)), "{now:?}");
+    fresh.stop().await;
+
+    kafka.delete_topic(&now[1]).await;
+    assert_has(&failure(&mut shop.command("run", &["--cluster"])).await, &now[1]);
+}
+
+#[tokio::test]
+async fn a_source_that_is_created_anew_is_not_taken_for_repeats_even_if_losses_are_allowed() {
+    let (shop, kafka) = (Shop::new(&[TOTALS], 1).await, kafka().await);
+    let file = std::fs::read_to_string(shop.folder.path().join("p.toml")).unwrap();
+    shop.folder.write("p.toml", file.replace("startingOffsets", "failOnDataLoss = false\nstartingOffsets"));
+    let copy = shop.start(&[]);
+    shop.pay().await;
+    shop.is_exact().await;
+    copy.stop().await;
+
+    kafka.delete_topic(&shop.input).await;
+    kafka.create_topic(&shop.input, 1, &[]).await;
+    let refusal = failure(&mut shop.command("run", &["--cluster"])).await;
+    assert_has(&refusal, "new messages at its old offsets for repeats");
+    assert_has(&refusal, "`--full-refresh-of totals`");
+}
