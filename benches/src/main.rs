@@ -5,6 +5,7 @@
 //! clock, and [`report`] keeps the result.
 
 mod batch;
+mod cluster;
 mod engine;
 mod feed;
 mod input;
@@ -62,6 +63,8 @@ enum Command {
     Spill(measure::Spill),
     /// Measures batch reads and writes of PostgreSQL beside Spark's JDBC source.
     Batch(batch::BatchBench),
+    /// Measures several copies beside one process, and a failover.
+    Cluster(cluster::ClusterBench),
     #[command(hide = true)]
     Relay(Relay),
     #[command(hide = true)]
@@ -79,6 +82,7 @@ async fn main() -> Result<()> {
         Some(Command::Feed(feed)) => feed.run().await,
         Some(Command::Spill(spill)) => spill.run().await,
         Some(Command::Batch(batch)) => batch.run().await,
+        Some(Command::Cluster(cluster)) => cluster.run().await,
         Some(Command::Relay(relay)) => relay.run(),
         Some(Command::Bare(bare)) => bare.run(),
     }
