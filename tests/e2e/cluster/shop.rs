@@ -221,3 +221,12 @@ impl Copy {
         assert!(self.process.stop(Signal::SIGTERM).await.success(), "{}", self.process.output());
     }
 }
+
+/// A wait that fails cannot say what the copies were doing.
+impl Drop for Copy {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the copy at port {}:\n{}", self.port, self.process.stderr());
+        }
+    }
+}

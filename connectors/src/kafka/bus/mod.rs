@@ -131,9 +131,13 @@ impl Bus for KafkaBus {
     }
 
     async fn is_in_use(&self, topic: &str) -> Result<bool> {
-        let shares = self.partition_count(topic).await?;
         let (settings, topic) = (self.source.settings().clone(), topic.to_owned());
-        off_thread(move || Ok(!Holders::connect(&settings, &topic, shares)?.held()?.is_empty())).await
+        let ask = move |admin: &Admin| {
+            // One that has just been deleted may still have been listed.
+            let Some(shares) = admin.cluster.partition_count(&topic)? else { return Ok(false) };
+            Ok(!Holders::connect(&settings, &topic, shares.get() as usize)?.held()?.is_empty())
+        };
+        self.ask(ask).await
     }
 }
 
