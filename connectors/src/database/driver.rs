@@ -59,6 +59,11 @@ pub trait Connection: Send {
         Ok(())
     }
 
+    /// Adds the schema to the name of a table that exists, so that its successor is made there.
+    async fn full_name(&mut self, table: &TableName) -> Result<TableName> {
+        Ok(table.clone())
+    }
+
     /// Inserts all of `rows` by the fastest way that there is, in the open transaction. The names in `schema` are
     /// spelled as the table's are, and may be only some of them, in any order.
     async fn load(&mut self, table: &TableName, schema: &SchemaRef, rows: RowStream) -> Result<()>;

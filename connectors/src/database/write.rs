@@ -83,7 +83,7 @@ impl Target {
 
     async fn plan(&self, connection: &mut dyn Connection, schema: &SchemaRef, mode: SaveMode) -> Result<Option<Plan>> {
         let Self { driver, table, options } = self;
-        let (dialect, name) = (driver.dialect(), table.scratch());
+        let dialect = driver.dialect();
         let exists = connection.exists(table).await?;
         if exists && !mode.writes_to_existing("the table")? {
             return Ok(None);
@@ -94,6 +94,8 @@ impl Target {
         }
         if !exists || !in_place {
             check_distinct(names(schema))?;
+            let table = &if exists { connection.full_name(table).await? } else { table.clone() };
+            let name = table.scratch();
             let definitions = creates.then(|| self.definitions(schema)).transpose()?;
             let create = definitions.map(|definitions| dialect.create(&name, &definitions, &options.create_options));
             let publish = if exists { dialect.swap(&name, table) } else { vec![dialect.rename(&name, table)] };
@@ -107,6 +109,7 @@ impl Target {
             return Ok(Some(Plan { schema, stage: None }));
         }
         let columns = names(&schema).map(|name| dialect.quote(name)).collect::<Vec<_>>().join(", ");
+        let name = table.scratch();
         let mut publish = vec![dialect.insert_from(&name, table, &columns)];
         if mode == SaveMode::Overwrite {
             let no_cascade = || blame("cascadeTruncate")(Error::invalid("this database has no such thing"));

@@ -78,11 +78,46 @@ async fn truncate_keeps_the_table_and_reaches_others_only_if_asked() -> Result<(
     ))
     .await;
     let overwrite = async |table| write("SELECT 1 AS id", table, SaveMode::Overwrite).await;
-    assert_fails(overwrite(table(&database, "t")).await, "other objects depend on it");
+    assert_fails(overwrite(table(&database, "t")).await, "a foreign key refers to it");
     assert_fails(overwrite(table(&database, "t").truncate()).await, "foreign key");
     overwrite(table(&database, "t").truncate().option("cascadeTruncate", true)).await?;
     overwrite(table(&database, "parted").truncate()).await?;
     assert_eq!(database.rows("SELECT *, (SELECT count(*) FROM child) FROM t, part").await, ["1|old|1|0"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_overwrite_drops_no_table_that_more_than_its_rows_hang_on() -> Result<()> {
+    let database = database(
+        "CREATE TABLE whole (id bigint) PARTITION BY RANGE (id);
+         CREATE TABLE part PARTITION OF whole FOR VALUES FROM (0) TO (9);
+         CREATE TABLE viewed (id bigint); CREATE VIEW view AS TABLE viewed;
+         CREATE TABLE guarded (id bigint); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+         CREATE TABLE published (id bigint); CREATE PUBLICATION news FOR TABLE published",
+    )
+    .await;
+    for (name, obstacle) in [
+        ("whole", "lose its partitions"),
+        ("part", "vanish from its parent"),
+        ("viewed", "a view"),
+        ("guarded", "row-level security"),
+        ("published", "publication"),
+    ] {
+        assert_fails(write("SELECT 1 AS id", table(&database, name), SaveMode::Overwrite).await, obstacle);
+        write("SELECT 1 AS id", table(&database, name).truncate(), SaveMode::Overwrite).await?;
+    }
+    assert_eq!(database.rows("SELECT * FROM whole, view, guarded, published").await, ["1|1|1|1"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_overwritten_table_stays_in_its_schema() -> Result<()> {
+    // The user's own schema comes first in the search path.
+    let database = database(&format!("{OLD}; CREATE SCHEMA AUTHORIZATION CURRENT_USER")).await;
+    for destination in overwrites(table(&database, "t")) {
+        write("SELECT 1 AS id", destination, SaveMode::Overwrite).await?;
+        assert_eq!(database.rows("SELECT id FROM public.t").await, ["1"]);
+    }
     Ok(())
 }
 

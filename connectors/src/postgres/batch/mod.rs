@@ -7,6 +7,7 @@ mod decode;
 mod dialect;
 mod link;
 mod load;
+mod replace;
 mod types;
 
 use arrow::datatypes::SchemaRef;
@@ -14,7 +15,7 @@ use async_trait::async_trait;
 use dialect::PostgresDialect;
 pub(super) use link::{Link, RowDecoder, failed, read_server};
 use postgres_protocol::escape::escape_literal;
-use swiftwater_engine::{Error, Result, RowStream};
+use swiftwater_engine::{Error, Result, RowStream, SaveMode};
 
 use super::server::Server;
 use super::settings::read_location;
@@ -107,6 +108,14 @@ impl Connection for PostgresConnection {
     async fn exists(&mut self, table: &TableName) -> Result<bool> {
         table.parts().try_for_each(check_length)?;
         self.link.exists(&PostgresDialect.table(table)).await
+    }
+
+    async fn check_existing(&mut self, table: &TableName, _: SaveMode, in_place: bool) -> Result<()> {
+        if in_place { Ok(()) } else { replace::check(&self.link, table).await }
+    }
+
+    async fn full_name(&mut self, table: &TableName) -> Result<TableName> {
+        replace::full_name(&self.link, table).await
     }
 
     async fn load(&mut self, table: &TableName, schema: &SchemaRef, rows: RowStream) -> Result<()> {
