@@ -128,6 +128,15 @@ impl OptionReader {
         self.parsed(name, parse_duration)
     }
 
+    /// A table's `refreshInterval`.
+    pub fn refresh_interval(&mut self) -> Option<Duration> {
+        let interval = self.duration("refreshInterval");
+        if interval == Some(Duration::ZERO) {
+            self.fail(Error::invalid("option `refreshInterval` must be above 0").for_option("refreshInterval"));
+        }
+        interval
+    }
+
     /// A number of bytes above 0, which may have a unit.
     pub fn size(&mut self, name: &'static str) -> Option<std::num::NonZeroU64> {
         self.parsed(name, |text| {

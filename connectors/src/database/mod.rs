@@ -1,7 +1,7 @@
 //! Batch reads and writes of SQL databases. What they all share is here; each system adds a [`Driver`].
 //!
 //! - `read` turns a scan into one `SELECT` for each partition, with `filters` and `partitions` in its `WHERE`.
-//! - `write` loads rows where nobody sees them, and publishes them in one step.
+//! - `target` plans a write, and `write` loads rows where nobody sees them, and publishes them at once.
 //! - `dialect` spells SQL, and `driver` carries it to a server.
 
 mod builder;
@@ -13,6 +13,7 @@ mod names;
 mod options;
 mod partitions;
 mod read;
+mod target;
 mod write;
 
 use std::sync::Arc;

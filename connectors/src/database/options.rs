@@ -56,10 +56,6 @@ impl ReadOptions {
             let error = Error::invalid("option `partitionColumn` cannot go with `query`").for_option("partitionColumn");
             reader.fail(error.with_help("give the query as `dbtable`, in the form `(SELECT ...) AS t`"));
         }
-        let refresh_interval = reader.duration("refreshInterval");
-        if refresh_interval == Some(Duration::ZERO) {
-            reader.fail(Error::invalid("option `refreshInterval` must be above 0").for_option("refreshInterval"));
-        }
         Some(Self {
             prepare_query: reader.text("prepareQuery"),
             session_init: reader.text("sessionInitStatement"),
@@ -68,7 +64,7 @@ impl ReadOptions {
             prefer_ntz: reader.flag("preferTimestampNTZ").unwrap_or(false),
             push_predicates: reader.flag("pushDownPredicate").unwrap_or(true),
             push_limit: reader.flag("pushDownLimit").unwrap_or(true),
-            refresh_interval,
+            refresh_interval: reader.refresh_interval(),
             session: SessionSettings {
                 query_timeout: read_seconds(reader, "queryTimeout").flatten(),
                 batch_rows: reader.number::<u32>("fetchsize").filter(|&rows| rows > 0).map(|rows| rows as usize),

@@ -24,10 +24,7 @@ pub(super) async fn open(mut options: OptionReader) -> Result<Arc<dyn engine::Ta
     if is_pinned {
         options.refuse("refreshInterval", "does not apply to an earlier version, which never changes");
     }
-    let refresh_interval = options.duration("refreshInterval");
-    if refresh_interval == Some(Duration::ZERO) {
-        options.fail(Error::invalid("option `refreshInterval` must be above 0").for_option("refreshInterval"));
-    }
+    let refresh_interval = options.refresh_interval();
     options.finish()?;
     let place = Place::parse("path", path)?;
     let table = off_the_runtime(move || {

@@ -41,10 +41,7 @@ pub(super) type Reject<'a> = &'a mut dyn FnMut(Error, &str) -> Result<()>;
 pub(super) async fn open(format: impl Format, mut options: OptionReader) -> Result<Arc<dyn Table>> {
     let path = PathBuf::from(options.required("path"));
     let schema = options.parsed("schema", parse_schema);
-    let refresh_interval = options.duration("refreshInterval");
-    if refresh_interval == Some(Duration::ZERO) {
-        options.fail(Error::invalid("option `refreshInterval` must be above 0").for_option("refreshInterval"));
-    }
+    let refresh_interval = options.refresh_interval();
     options.finish()?;
     let table = off_the_runtime(move || {
         let schema = schema.map_or_else(|| format.infer(&files_at(&path)?), Ok)?;
