@@ -82,6 +82,11 @@ pub trait PartitionedTable: Send + Sync {
         None
     }
 
+    /// About how much room it takes, if that is cheap to learn. A query loads a small table whole.
+    async fn stored_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// Splits the table's present rows into parts, which may be read at once. Each row is in exactly one.
     async fn parts(&self, scan: &Scan) -> Result<Vec<Part>>;
 }

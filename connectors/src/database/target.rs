@@ -45,7 +45,12 @@ impl Target {
         self.driver.connect(&self.options.session).await
     }
 
-    pub async fn plan(&self, connection: &mut dyn Connection, schema: &SchemaRef, mode: SaveMode) -> Result<Option<Plan>> {
+    pub async fn plan(
+        &self,
+        connection: &mut dyn Connection,
+        schema: &SchemaRef,
+        mode: SaveMode,
+    ) -> Result<Option<Plan>> {
         let Self { driver, table, options } = self;
         let dialect = driver.dialect();
         let exists = connection.exists(table).await?;

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use swiftwater_engine::{self as engine, Error, Result};
+use swiftwater_engine::{self as engine, Part, PartitionedTable, Result, Scan};
 
 use super::history::{no_table, parse_time};
 use super::{Place, Table, off_the_runtime, schema};
 use crate::OptionReader;
+use crate::files::blocking_part;
 
 pub(super) async fn open(mut options: OptionReader) -> Result<Arc<dyn engine::Table>> {
     let path = options.required("path");
@@ -52,7 +52,7 @@ struct Lookup {
 }
 
 #[async_trait]
-impl engine::Table for Lookup {
+impl PartitionedTable for Lookup {
     fn describe(&self) -> String {
         self.description.clone()
     }
@@ -65,16 +65,23 @@ impl engine::Table for Lookup {
         self.refresh_interval
     }
 
-    async fn load(&self) -> Result<Vec<RecordBatch>> {
-        let (table, schema, is_pinned) = (self.table.clone(), self.schema(), self.is_pinned);
+    async fn stored_bytes(&self) -> Result<Option<u64>> {
+        let table = self.table.clone();
+        off_the_runtime(move || Ok(Some(table.lock().stored_bytes()))).await
+    }
+
+    async fn parts(&self, scan: &Scan) -> Result<Vec<Part>> {
+        let (table, schema, is_pinned) = (self.table.clone(), self.schema.project(&scan.columns)?, self.is_pinned);
         off_the_runtime(move || {
             let mut table = table.lock();
             if !is_pinned {
                 table.refresh()?;
             }
             table.check_has(&schema)?;
-            let scan = table.scan_of(schema)?;
-            table.files().iter().flat_map(|file| scan.read(file)).collect()
+            let (scan, files) = (table.scan_of(Arc::new(schema))?, table.files());
+            Ok(vec![blocking_part(move |emit| {
+                files.iter().flat_map(|file| scan.read(file)).try_for_each(|rows| emit(rows?))
+            })])
         })
         .await
     }

@@ -44,6 +44,11 @@ impl Table {
         Ok(self.files().into_iter().flat_map(move |file| scan.read(&file)))
     }
 
+    /// The size of the files that a scan reads.
+    pub fn stored_bytes(&self) -> u64 {
+        self.files().iter().map(|file| file.size).sum()
+    }
+
     /// `schema` has some of the columns of this version or of a later one.
     pub(super) fn scan_of(&self, schema: SchemaRef) -> Result<Scan> {
         let (logical, partitions) =

@@ -10,8 +10,9 @@ use swiftwater_engine::{Destination, Error, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
-use super::{file_options, source};
-use crate::formats::{JsonDecoder, JsonSample, Malformed, Spelling, read_text};
+use super::{Emit, file_options, source};
+use crate::formats::text::read_lines;
+use crate::formats::{JsonDecoder, JsonSample, Malformed, Spelling};
 use crate::{IntoDestination, IntoSink, IntoSource, IntoTable, OptionReader};
 
 file_options! {
@@ -73,15 +74,18 @@ impl Format for JsonLines {
         Ok(schema)
     }
 
-    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        let batches = self.sift(file, schema, &mut |error, _| Err(error))?;
-        check_letter_case(file, &batches, || fields_in(&[file.to_owned()]))?;
-        Ok(batches)
+    fn read(&self, file: &Path, schema: &SchemaRef, emit: Emit) -> Result<()> {
+        let mut unfilled = Vec::from_iter(0..schema.fields().len());
+        self.sift(file, schema, &mut |error, _| Err(error), &mut |rows| {
+            unfilled.retain(|&column| is_unfilled(&rows, column));
+            emit(rows)
+        })?;
+        if unfilled.is_empty() { Ok(()) } else { check_keys(file, schema.fields(), &fields_in(&[file.to_owned()])?) }
     }
 
-    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
-        let (text, mut decoder) = (read_text(file)?, JsonDecoder::spelled(schema.fields(), &self.0)?);
-        let batch = |lines: &[(usize, &str)]| {
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject, emit: Emit) -> Result<()> {
+        let mut decoder = JsonDecoder::spelled(schema.fields(), &self.0)?;
+        in_batches(file, |lines| {
             let mut rows = lines.len();
             for (number, line) in lines {
                 if let Err(cause) = decoder.push(line.as_bytes()) {
@@ -90,18 +94,19 @@ impl Format for JsonLines {
                 }
             }
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), decoder.finish(), &options)?)
-        };
-        lines(&text).collect::<Vec<_>>().chunks(BATCH_ROWS).map(batch).collect()
+            emit(RecordBatch::try_new_with_options(schema.clone(), decoder.finish(), &options)?)
+        })
     }
 }
 
 fn fields_in(files: &[PathBuf]) -> Result<Fields> {
     let mut sample = JsonSample::default();
     for file in files {
-        for (number, line) in lines(&read_text(file)?) {
-            sample.add(line.as_bytes()).map_err(|cause| broken_line(file, number, line, &cause))?;
-        }
+        in_batches(file, |lines| {
+            lines.iter().try_for_each(|&(number, line)| {
+                sample.add(line.as_bytes()).map_err(|cause| broken_line(file, number, line, &cause))
+            })
+        })?;
     }
     Ok(sample.plain_fields())
 }
@@ -109,16 +114,22 @@ fn fields_in(files: &[PathBuf]) -> Result<Fields> {
 /// A column that the file has only in another letter case would be null in every row.
 pub(crate) fn check_letter_case(file: &Path, batches: &[RecordBatch], keys: impl Fn() -> Result<Fields>) -> Result<()> {
     let Some(columns) = batches.first().map(|batch| batch.schema_ref().fields()) else { return Ok(()) };
-    let is_unfilled = |at| batches.iter().all(|batch| batch.column(at).null_count() == batch.num_rows());
-    if !(0..columns.len()).any(is_unfilled) {
+    if !(0..columns.len()).any(|column| batches.iter().all(|rows| is_unfilled(rows, column))) {
         return Ok(());
     }
-    let keys = keys()?;
+    check_keys(file, columns, &keys()?)
+}
+
+fn is_unfilled(rows: &RecordBatch, column: usize) -> bool {
+    rows.column(column).null_count() == rows.num_rows()
+}
+
+fn check_keys(file: &Path, columns: &Fields, keys: &Fields) -> Result<()> {
     let only_in = |these: &Fields, those: &Fields| {
         Vec::from_iter(these.iter().map(|field| field.name().clone()).filter(|name| those.find(name).is_none()))
     };
-    let skipped = only_in(&keys, columns);
-    for column in only_in(columns, &keys) {
+    let skipped = only_in(keys, columns);
+    for column in only_in(columns, keys) {
         if let Some(key) = skipped.iter().find(|key| key.to_lowercase() == column.to_lowercase()) {
             let problem = format!("{} has the key `{key}`, but the column is `{column}`", file.display());
             return Err(Error::invalid(problem).with_help("give it the same letter case in `schema`"));
@@ -135,7 +146,11 @@ fn broken_line(file: &Path, number: usize, line: &str, cause: &Malformed) -> Err
     error.with_help("put one whole object on each line, with no commas or array around them")
 }
 
-/// The lines that are not blank, with their numbers.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim)).filter(|(_, line)| !line.is_empty())
+/// Gives `take` the lines that are not blank, with their numbers.
+fn in_batches(file: &Path, mut take: impl FnMut(&[(usize, &str)]) -> Result<()>) -> Result<()> {
+    read_lines(file, |lines| {
+        let numbered = (lines.before + 1..).zip(lines.text.lines().flat_map(|line| line.split('\r')).map(str::trim));
+        Vec::from_iter(numbered.filter(|(_, line)| !line.is_empty())).chunks(BATCH_ROWS).try_for_each(&mut take)?;
+        Ok(lines.text.len())
+    })
 }

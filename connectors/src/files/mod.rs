@@ -4,6 +4,7 @@ mod csv;
 pub(crate) mod epochs;
 mod json;
 mod parquet;
+mod part;
 pub(crate) mod queue;
 pub(crate) mod sink;
 mod source;
@@ -16,6 +17,7 @@ pub(crate) use self::csv::CsvFormat;
 pub use self::json::Json;
 pub(crate) use self::json::check_letter_case;
 pub use self::parquet::Parquet;
+pub use self::part::{Emit, blocking_part};
 pub(crate) use self::table::BATCH_ROWS;
 
 /// Declares a format's options struct, with the methods that every format has.

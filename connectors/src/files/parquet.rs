@@ -4,15 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use swiftwater_engine::{Destination, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
-use super::{file_options, source};
+use super::{Emit, file_options, source};
 use crate::formats::text::unreadable;
 use crate::formats::type_name;
 use crate::{IntoDestination, IntoSink, IntoSource, IntoTable};
@@ -61,15 +62,21 @@ impl Format for ParquetFormat {
         Ok(Arc::new(Schema::new(open(&files[0])?.schema().fields().iter().map(nullable).collect::<Vec<_>>())))
     }
 
-    fn sift(&self, file: &Path, schema: &SchemaRef, _: Reject) -> Result<Vec<RecordBatch>> {
-        let batches = open(file)?.with_batch_size(BATCH_ROWS).build().map_err(|cause| unreadable(file, cause))?;
-        let conform = |batch: Result<RecordBatch, _>| {
+    fn check(&self, file: &Path, schema: &SchemaRef) -> Result<()> {
+        find_columns(file, open(file)?.schema(), schema).map(drop)
+    }
+
+    fn sift(&self, file: &Path, schema: &SchemaRef, _: Reject, emit: Emit) -> Result<()> {
+        let reader = open(file)?;
+        let wanted = ProjectionMask::roots(reader.parquet_schema(), find_columns(file, reader.schema(), schema)?);
+        let batches = reader.with_projection(wanted).with_batch_size(BATCH_ROWS).build();
+        for batch in batches.map_err(|cause| unreadable(file, cause))? {
             let batch = batch.map_err(|cause| unreadable(file, cause))?;
-            let columns =
-                schema.fields().iter().map(|field| column(&batch, field).map_err(|why| unreadable(file, why)));
-            Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
-        };
-        batches.map(conform).collect()
+            let (_, columns, rows) = batch.project(&find_columns(file, batch.schema_ref(), schema)?)?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            emit(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)?;
+        }
+        Ok(())
     }
 }
 
@@ -78,11 +85,15 @@ fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>> {
     ParquetRecordBatchReaderBuilder::try_new(file).map_err(|cause| unreadable(path, cause))
 }
 
-fn column(batch: &RecordBatch, field: &Field) -> Result<ArrayRef, String> {
-    let (name, wanted) = (field.name(), field.data_type());
-    match batch.column_by_name(name) {
-        Some(column) if column.data_type() == wanted => Ok(column.clone()),
-        Some(other) => Err(format!("column `{name}` is {}, not {}", type_name(other.data_type()), type_name(wanted))),
-        None => Err(format!("it has no column `{name}`")),
-    }
+/// Where each column of `wanted` is in `stored`.
+fn find_columns(file: &Path, stored: &Schema, wanted: &Schema) -> Result<Vec<usize>> {
+    let find = |field: &FieldRef| {
+        let (name, wanted) = (field.name(), field.data_type());
+        match stored.column_with_name(name).map(|(index, column)| (index, column.data_type())) {
+            Some((index, found)) if found == wanted => Ok(index),
+            Some((_, other)) => Err(format!("column `{name}` is {}, not {}", type_name(other), type_name(wanted))),
+            None => Err(format!("it has no column `{name}`")),
+        }
+    };
+    wanted.fields().iter().map(|field| find(field).map_err(|why| unreadable(file, why))).collect()
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use swiftwater_engine::{Error, Result, Table};
+use swiftwater_engine::{Error, Part, PartitionedTable, Result, Scan, Table};
 
+use super::{Emit, blocking_part};
 use crate::OptionReader;
 use crate::delta::off_the_runtime;
 use crate::formats::parse_schema;
@@ -19,34 +19,40 @@ pub(crate) const BATCH_ROWS: usize = 8192;
 
 pub(super) trait Format: Send + Sync + 'static {
     const NAME: &str;
-    /// Whether a file says what its columns are, so that they need no guessing.
+    /// Whether a file says what its columns are, so that they need no guessing and can be read apart.
     const HAS_SCHEMA: bool = false;
 
     /// The schema that fits `files`, of which there is at least one.
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef>;
 
+    /// Finds what would stop [`Format::read`].
+    fn check(&self, file: &Path, schema: &SchemaRef) -> Result<()> {
+        self.read(file, schema, &mut |_| Ok(()))
+    }
+
     /// Fails at the first row that does not fit.
-    fn read(&self, file: &Path, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
-        self.sift(file, schema, &mut |error, _| Err(error))
+    fn read(&self, file: &Path, schema: &SchemaRef, emit: Emit) -> Result<()> {
+        self.sift(file, schema, &mut |error, _| Err(error), emit)
     }
 
     /// Leaves out each row that does not fit, if `reject` lets it.
-    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>>;
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject, emit: Emit) -> Result<()>;
 }
 
 /// Hears what is wrong with a row, and its text.
 pub(super) type Reject<'a> = &'a mut dyn FnMut(Error, &str) -> Result<()>;
 
-/// Takes the options that `format` has left, and reads the table once so that its mistakes show before a flow starts.
+/// Takes the options that `format` has left, and checks the files so that their mistakes show before a flow starts.
 pub(super) async fn open(format: impl Format, mut options: OptionReader) -> Result<Arc<dyn Table>> {
     let path = PathBuf::from(options.required("path"));
     let schema = options.parsed("schema", parse_schema);
     let refresh_interval = options.refresh_interval();
     options.finish()?;
     let table = off_the_runtime(move || {
-        let schema = schema.map_or_else(|| format.infer(&files_at(&path)?), Ok)?;
-        let table = FileTable { format: Arc::new(format), path, schema, refresh_interval };
-        table.read().map(|_| table)
+        let files = files_at(&path)?;
+        let schema = schema.map_or_else(|| format.infer(&files), Ok)?;
+        files.iter().try_for_each(|file| format.check(file, &schema))?;
+        Ok(FileTable { format: Arc::new(format), path, schema, refresh_interval })
     });
     Ok(Arc::new(table.await.map_err(|error| error.for_option("path"))?))
 }
@@ -58,15 +64,8 @@ struct FileTable<F> {
     refresh_interval: Option<Duration>,
 }
 
-impl<F: Format> FileTable<F> {
-    fn read(&self) -> Result<Vec<RecordBatch>> {
-        let batches = files_at(&self.path)?.into_iter().map(|file| self.format.read(&file, &self.schema));
-        Ok(batches.collect::<Result<Vec<_>>>()?.concat())
-    }
-}
-
 #[async_trait]
-impl<F: Format> Table for FileTable<F> {
+impl<F: Format> PartitionedTable for FileTable<F> {
     fn describe(&self) -> String {
         format!("{} {}", F::NAME, self.path.display())
     }
@@ -79,9 +78,23 @@ impl<F: Format> Table for FileTable<F> {
         self.refresh_interval
     }
 
-    async fn load(&self) -> Result<Vec<RecordBatch>> {
-        let table = Self { format: self.format.clone(), path: self.path.clone(), schema: self.schema(), ..*self };
-        off_the_runtime(move || table.read()).await
+    async fn stored_bytes(&self) -> Result<Option<u64>> {
+        let path = self.path.clone();
+        let size = |file: PathBuf| Ok(Some(fs::metadata(&file).map_err(|cause| unreadable(&file, cause))?.len()));
+        off_the_runtime(move || files_at(&path)?.into_iter().map(size).sum()).await
+    }
+
+    /// One part, so that rows keep their order.
+    async fn parts(&self, scan: &Scan) -> Result<Vec<Part>> {
+        let (format, path) = (self.format.clone(), self.path.clone());
+        let files = off_the_runtime(move || files_at(&path)).await?;
+        let (schema, columns) = match F::HAS_SCHEMA {
+            true => (Arc::new(self.schema.project(&scan.columns)?), (0..scan.columns.len()).collect()),
+            false => (self.schema.clone(), scan.columns.clone()),
+        };
+        Ok(vec![blocking_part(move |emit| {
+            files.iter().try_for_each(|file| format.read(file, &schema, &mut |rows| emit(rows.project(&columns)?)))
+        })])
     }
 }
 

@@ -18,6 +18,9 @@ use super::optimize::Sealed;
 use super::pushdown::{self, in_table};
 use super::walk::for_each_node;
 
+/// Such a table is loaded whole. The planner then knows its size, and makes it the side of a join that is held.
+const SMALL_TABLE_BYTES: u64 = 1 << 20;
+
 /// `name` finds the source's positions in a checkpoint.
 pub fn stream_provider(name: impl Into<String>, source: Arc<dyn Source>) -> Arc<dyn TableProvider> {
     Arc::new(Input { name: name.into(), rows: Rows::Stream(source) })
@@ -125,10 +128,13 @@ impl TableProvider for Input {
         let Rows::Table(table) = &self.rows else {
             return plan_err!("`{}` is a stream, which has no end, so only a flow can read it", self.name);
         };
-        if let Some(table) = table.partitioned() {
+        let blame = |error| into_datafusion(in_table(&self.name, error));
+        if let Some(table) = table.partitioned()
+            && table.stored_bytes().await.map_err(blame)?.is_none_or(|bytes| bytes > SMALL_TABLE_BYTES)
+        {
             return pushdown::scan(&self.name, table, columns, filters, limit).await;
         }
-        let rows = table.load().await.map_err(|error| into_datafusion(in_table(&self.name, error)))?;
+        let rows = table.load().await.map_err(blame)?;
         MemTable::try_new(table.schema(), vec![rows])?.scan(session, columns, filters, limit).await
     }
 }

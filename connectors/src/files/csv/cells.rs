@@ -1,40 +1,79 @@
 //! The type that the cells of one column suggest.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
+use swiftwater_engine::{Error, Result};
 
-use crate::formats::scalars::{boolean, float};
+use crate::formats::scalars::{boolean, excerpt, float};
 use crate::formats::{Spelling, timestamp_type};
 
-/// The first type that holds every value without loss. So `007` and a number of 20 digits stay text.
-pub(super) fn infer(values: &[&str], spelling: &Spelling) -> DataType {
-    let all = |fits: &dyn Fn(&str) -> bool| !values.is_empty() && values.iter().all(|value| fits(value.trim()));
-    if all(&|text| is_plain_number(text) && text.parse::<i64>().is_ok()) {
-        DataType::Int64
-    } else if all(&|text| is_plain_number(text) && float::<f64>(text).is_some() && !is_long_integer(text)) {
-        DataType::Float64
-    } else if all(&|text| boolean(text).is_some()) {
-        DataType::Boolean
-    } else if all(&|text| {
-        (spelling.dates.is_some() || text.len() == "yyyy-mm-dd".len()) && spelling.date(text).is_some()
-    }) {
-        DataType::Date32
-    } else if all(&|text| spelling.timestamp(text, true).is_some()) {
-        timestamp_type()
-    } else {
-        DataType::Utf8
+/// What a column's values have shown so far.
+pub(super) struct Evidence {
+    pub name: String,
+    /// The types that hold every value, the best first.
+    candidates: Vec<DataType>,
+    values: usize,
+    numbers: usize,
+    numbers_with_comma: usize,
+    first_with_comma: Option<String>,
+    first_stray: Option<String>,
+}
+
+impl Evidence {
+    pub(super) fn new(name: String) -> Self {
+        Self {
+            name,
+            candidates: vec![DataType::Int64, DataType::Float64, DataType::Boolean, DataType::Date32, timestamp_type()],
+            values: 0,
+            numbers: 0,
+            numbers_with_comma: 0,
+            first_with_comma: None,
+            first_stray: None,
+        }
+    }
+
+    pub(super) fn add(&mut self, value: &str, spelling: &Spelling) {
+        self.candidates.retain(|candidate| holds(candidate, value.trim(), spelling));
+        self.values += 1;
+        if is_number(value) {
+            self.numbers += 1;
+            return;
+        }
+        self.first_stray.get_or_insert_with(|| excerpt(value));
+        if is_number_with_comma(value) {
+            self.numbers_with_comma += 1;
+            self.first_with_comma.get_or_insert_with(|| excerpt(value));
+        }
+    }
+
+    /// Refuses a column that is mostly numbers and would be text, in which `9,5` sorts above `10,5`.
+    pub(super) fn into_field(self) -> Result<Field> {
+        let Self { name, values, numbers, .. } = self;
+        if let Some(number) = self.first_with_comma.filter(|_| numbers + self.numbers_with_comma > values / 2) {
+            let problem = format!("column `{name}`: the comma in `{number}` may mark decimals, thousands or a list");
+            return Err(Error::invalid(problem).with_help(
+                "save numbers with a decimal point and no grouping, or declare the column STRING in `schema`",
+            ));
+        }
+        if let Some(stray) = self.first_stray.filter(|_| numbers > values / 2) {
+            return Err(Error::invalid(format!("column `{name}` is mostly numbers, but also has `{stray}`"))
+                .with_help("set `nullValue` if that marks a missing value, or declare the column STRING in `schema`"));
+        }
+        let best = self.candidates.into_iter().next().filter(|_| values > 0);
+        Ok(Field::new(name, best.unwrap_or(DataType::Utf8), true))
     }
 }
 
-/// The first of a few values, such as `n/a`, that keep a column of numbers from being one.
-pub(super) fn stray_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
-    let mut strays = values.iter().filter(|value| !is_number(value));
-    strays.next().copied().filter(|_| 2 * (1 + strays.count()) < values.len())
-}
-
-/// The first value with a comma in a column that is mostly numbers. As text, `9,5` would sort above `10,5`.
-pub(super) fn comma_among_numbers<'a>(values: &[&'a str]) -> Option<&'a str> {
-    let numbers = || values.iter().filter(|value| is_number(value) || is_number_with_comma(value)).count();
-    values.iter().copied().find(|value| is_number_with_comma(value)).filter(|_| numbers() > values.len() / 2)
+/// Without loss. So `007` and a number of 20 digits stay text.
+fn holds(candidate: &DataType, text: &str, spelling: &Spelling) -> bool {
+    match candidate {
+        DataType::Int64 => is_plain_number(text) && text.parse::<i64>().is_ok(),
+        DataType::Float64 => is_plain_number(text) && float::<f64>(text).is_some() && !is_long_integer(text),
+        DataType::Boolean => boolean(text).is_some(),
+        DataType::Date32 => {
+            (spelling.dates.is_some() || text.len() == "yyyy-mm-dd".len()) && spelling.date(text).is_some()
+        }
+        _ => spelling.timestamp(text, true).is_some(),
+    }
 }
 
 fn is_number(text: &str) -> bool {

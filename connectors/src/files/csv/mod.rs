@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
+use cells::Evidence;
 use sheet::{Layout, Record, Sheet};
-use swiftwater_engine::{Destination, Error, Result, Sink, Source, Table};
+use swiftwater_engine::{Destination, Result, Sink, Source, Table};
 
 use super::sink::{self, Encoding};
 use super::table::{self, BATCH_ROWS, Format, Reject};
-use super::{file_options, source};
+use super::{Emit, file_options, source};
 use crate::formats::columns::Column;
 use crate::formats::csv::{character, check_flat};
-use crate::formats::scalars::excerpt;
 use crate::formats::{Malformed, Spelling};
 use crate::{IntoDestination, IntoSink, IntoSource, IntoTable, OptionReader};
 
@@ -91,12 +91,22 @@ impl Format for CsvFormat {
     const NAME: &str = "csv";
 
     fn infer(&self, files: &[PathBuf]) -> Result<SchemaRef> {
-        self.infer_from(&files.iter().map(|file| Sheet::read(file, &self.layout)).collect::<Result<Vec<_>>>()?)
+        let mut columns = Vec::new();
+        for (index, file) in files.iter().enumerate() {
+            Sheet::read(file, &self.layout, |sheet| self.study(sheet, index == 0, &mut columns))?;
+        }
+        schema_of(columns)
     }
 
-    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {
-        self.sift_sheet(&Sheet::read(file, &self.layout)?, schema, reject)
+    fn sift(&self, file: &Path, schema: &SchemaRef, reject: Reject, emit: Emit) -> Result<()> {
+        Sheet::read(file, &self.layout, |sheet| {
+            self.sift_sheet(sheet, schema, reject)?.into_iter().try_for_each(&mut *emit)
+        })
     }
+}
+
+fn schema_of(columns: Vec<Evidence>) -> Result<SchemaRef> {
+    Ok(Arc::new(Schema::new(columns.into_iter().map(Evidence::into_field).collect::<Result<Vec<_>>>()?)))
 }
 
 /// The public methods are for text that came from no file. Errors call it `name`.
@@ -111,40 +121,30 @@ impl CsvFormat {
     }
 
     pub(crate) fn infer_from_texts<'a>(&self, texts: impl Iterator<Item = (&'a Path, &'a str)>) -> Result<SchemaRef> {
-        self.infer_from(&texts.map(|(name, text)| Sheet::parse(name, text, &self.layout)).collect::<Result<Vec<_>>>()?)
+        let mut columns = Vec::new();
+        for (index, (name, text)) in texts.enumerate() {
+            self.study(&Sheet::parse(name, text, &self.layout)?, index == 0, &mut columns)?;
+        }
+        schema_of(columns)
     }
 
     pub(crate) fn decode(&self, name: &Path, text: &str, schema: &SchemaRef) -> Result<Vec<RecordBatch>> {
         self.sift_sheet(&Sheet::parse(name, text, &self.layout)?, schema, &mut |error, _| Err(error))
     }
 
-    fn infer_from(&self, sheets: &[Sheet]) -> Result<SchemaRef> {
-        let field = |(position, name): (usize, String)| {
-            let mut values = Vec::new();
-            for sheet in sheets {
-                let index = sheet.column_index(&name, position)?;
-                values.extend(sheet.records.iter().filter_map(|record| self.layout.cell(record, index)));
+    /// The first file says which columns there are.
+    fn study(&self, sheet: &Sheet, is_first_file: bool, columns: &mut Vec<Evidence>) -> Result<()> {
+        if is_first_file {
+            columns.extend(sheet.column_names()?.into_iter().skip(columns.len()).map(Evidence::new));
+        }
+        for (position, column) in columns.iter_mut().enumerate() {
+            let index = sheet.column_index(&column.name, position)?;
+            if self.infer_types {
+                let values = sheet.records.iter().filter_map(|record| self.layout.cell(record, index));
+                values.for_each(|value| column.add(value, &self.spelling));
             }
-            if !self.infer_types {
-                return Ok(Field::new(name, DataType::Utf8, true));
-            }
-            if let Some(number) = cells::comma_among_numbers(&values).map(excerpt) {
-                let problem =
-                    format!("column `{name}`: the comma in `{number}` may mark decimals, thousands or a list");
-                return Err(Error::invalid(problem).with_help(
-                    "save numbers with a decimal point and no grouping, or declare the column STRING in `schema`",
-                ));
-            }
-            if let Some(stray) = cells::stray_among_numbers(&values).map(excerpt) {
-                return Err(Error::invalid(format!("column `{name}` is mostly numbers, but also has `{stray}`"))
-                    .with_help(
-                        "set `nullValue` if that marks a missing value, or declare the column STRING in `schema`",
-                    ));
-            }
-            Ok(Field::new(name, cells::infer(&values, &self.spelling), true))
-        };
-        let fields = sheets[0].column_names()?.into_iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
-        Ok(Arc::new(Schema::new(fields)))
+        }
+        Ok(())
     }
 
     fn sift_sheet(&self, sheet: &Sheet, schema: &SchemaRef, reject: Reject) -> Result<Vec<RecordBatch>> {

@@ -1,4 +1,4 @@
-//! One CSV file, split into a header and records that remember their place.
+//! One CSV file, split into a header and records that remember their place. A long one is held a piece at a time.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -7,8 +7,7 @@ use csv::{ReaderBuilder, StringRecord};
 use swiftwater_engine::{Error, Result};
 
 use crate::formats::csv::{Dialect, character};
-use crate::formats::read_text;
-use crate::formats::text::{line_breaks, unreadable};
+use crate::formats::text::{Lines, line_breaks, read_lines, unreadable};
 use crate::{OptionReader, suggest};
 
 /// Put on a line after the text, which holds no NUL. Only a quote that is never closed can swallow it.
@@ -41,6 +40,23 @@ impl Layout {
         found.next().copied().filter(|_| found.next().is_none())
     }
 
+    fn split(&self, text: &str, separator: u8) -> csv::Result<Vec<Record>> {
+        let mut reader = ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(separator)
+            .quote(self.dialect.quote)
+            .escape(self.dialect.escape)
+            .comment(self.comment)
+            .from_reader(text.as_bytes());
+        let (mut records, mut cells) = (Vec::new(), StringRecord::new());
+        while reader.read_record(&mut cells)? {
+            let start = cells.position().map_or(0, |position| position.byte() as usize);
+            records.push(Record { cells: cells.clone(), span: start..reader.position().byte() as usize });
+        }
+        Ok(records)
+    }
+
     /// `None` is null.
     pub(super) fn cell<'r>(&self, record: &'r Record, index: usize) -> Option<&'r str> {
         self.dialect.value(record.cells.get(index)?)
@@ -62,58 +78,86 @@ impl Record {
 
 pub(super) struct Sheet<'a> {
     path: &'a Path,
-    text: String,
+    /// Known once the first piece is taken.
+    separator: Option<u8>,
     header: Option<Record>,
+    header_line: usize,
+    /// The present piece, the number of lines before it, and its records.
+    text: String,
+    lines_before: usize,
     pub records: Vec<Record>,
 }
 
 impl<'a> Sheet<'a> {
-    pub(super) fn read(path: &'a Path, layout: &Layout) -> Result<Self> {
-        Self::parse(path, &read_text(path)?, layout)
+    fn new(path: &'a Path) -> Self {
+        let (text, records) = Default::default();
+        Self { path, separator: None, header: None, header_line: 0, text, lines_before: 0, records }
+    }
+
+    /// Shows `take` the first piece, and each later one that has records.
+    pub(super) fn read(path: &'a Path, layout: &Layout, mut take: impl FnMut(&Self) -> Result<()>) -> Result<()> {
+        let mut sheet = Self::new(path);
+        read_lines(path, |lines| {
+            let is_first = sheet.separator.is_none();
+            let Some(used) = sheet.advance(lines, layout)? else { return Ok(0) };
+            if is_first || !sheet.records.is_empty() {
+                take(&sheet)?;
+            }
+            Ok(used)
+        })
     }
 
     /// `text` holds no NUL.
     pub(super) fn parse(path: &'a Path, text: &str, layout: &Layout) -> Result<Self> {
-        let text = format!("{text}\n{END_MARK}");
-        let separator = layout.dialect.separator.or_else(|| layout.separator_of_header(&text)).unwrap_or(b',');
-        let dialect = &layout.dialect;
-        let mut reader = ReaderBuilder::new()
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(separator)
-            .quote(dialect.quote)
-            .escape(dialect.escape)
-            .comment(layout.comment)
-            .from_reader(text.as_bytes());
-        let (mut records, mut cells) = (Vec::new(), StringRecord::new());
-        while reader.read_record(&mut cells).map_err(|cause| unreadable(path, cause))? {
-            let start = cells.position().map_or(0, |position| position.byte() as usize);
-            records.push(Record { cells: cells.clone(), span: start..reader.position().byte() as usize });
-        }
-        let last = records.pop();
-        records.retain(|record| record.width() > 0);
-        records.drain(..layout.skip_rows.min(records.len()));
-        let header = (layout.header && !records.is_empty()).then(|| records.remove(0));
-        let sheet = Self { path, text, header, records };
-        if let Some(last) = last.filter(|last| last.cells != [END_MARK][..]) {
-            return Err(sheet.error_at(&last, "a quote is never closed"));
-        }
-        if layout.header && sheet.header.is_none() {
-            return Err(unreadable(path, "it is empty, with not even a header"));
-        }
-        sheet.check_dialect(dialect).map(|()| sheet)
+        let mut sheet = Self::new(path);
+        sheet.advance(Lines { text, before: 0, are_last: true }, layout).map(|_| sheet)
     }
 
-    /// Refuses two spellings that would otherwise be read without complaint, and wrongly.
-    fn check_dialect(&self, dialect: &Dialect) -> Result<()> {
-        let mut rows = self.header.iter().chain(&self.records).peekable();
-        if let Some(first) = rows.peek().filter(|first| dialect.separator.is_none() && first.cells.len() == 1)
+    /// Gives the length of the whole records in `lines`, or `None` if they are too few to start with.
+    fn advance(&mut self, lines: Lines, layout: &Layout) -> Result<Option<usize>> {
+        (self.text, self.lines_before) = (format!("{}\n{END_MARK}", lines.text), lines.before);
+        let (dialect, is_first) = (&layout.dialect, self.separator.is_none());
+        let separator = self.separator.or(dialect.separator).or_else(|| layout.separator_of_header(&self.text));
+        let separator = separator.unwrap_or(b',');
+        self.records = layout.split(&self.text, separator).map_err(|cause| unreadable(self.path, cause))?;
+        let used = match self.records.pop().filter(|last| last.cells != [END_MARK][..]) {
+            Some(open) if lines.are_last => return Err(self.error_at(&open, "a quote is never closed")),
+            // Its span may start in the middle of a CRLF.
+            Some(open) => open.span.start + usize::from(lines.text[open.span.start..].starts_with('\n')),
+            None => lines.text.len(),
+        };
+        self.records.retain(|record| record.width() > 0);
+        if is_first {
+            if self.records.len() <= layout.skip_rows && !lines.are_last {
+                return Ok(None);
+            }
+            self.separator = Some(separator);
+            self.records.drain(..layout.skip_rows.min(self.records.len()));
+            self.check_separator(dialect)?;
+        }
+        self.check_quotes(dialect)?;
+        if is_first && layout.header {
+            let header =
+                self.records.first().ok_or_else(|| unreadable(self.path, "it is empty, with not even a header"));
+            self.header_line = self.line_of(header?);
+            self.header = Some(self.records.remove(0));
+        }
+        Ok(Some(used))
+    }
+
+    /// This and the next refuse spellings that would otherwise be read without complaint, and wrongly.
+    fn check_separator(&self, dialect: &Dialect) -> Result<()> {
+        if let Some(first) = self.records.first().filter(|first| dialect.separator.is_none() && first.cells.len() == 1)
             && let Some(other) = first.cells[0].matches([';', '\t', '|']).next()
         {
             let error = self.error_at(first, format!("columns seem to be separated by {other:?}, not by commas"));
             return Err(error.with_help(format!("set `sep = {other:?}`")));
         }
-        match rows.find(|row| row.cells.iter().any(|cell| dialect.is_quoted_late(cell))) {
+        Ok(())
+    }
+
+    fn check_quotes(&self, dialect: &Dialect) -> Result<()> {
+        match self.records.iter().find(|row| row.cells.iter().any(|cell| dialect.is_quoted_late(cell))) {
             Some(row) => Err(self.error_at(row, "a space comes before an opening quote").with_help(
                 "remove the space, or set `ignoreLeadingWhiteSpace = false` to keep both as part of the value",
             )),
@@ -134,7 +178,9 @@ impl<'a> Sheet<'a> {
 
     /// Finds a column by its name, in another letter case if need be; with no header, by its `position`.
     pub(super) fn column_index(&self, name: &str, position: usize) -> Result<usize> {
-        let Some(header) = &self.header else { return Ok(position) };
+        if self.header.is_none() {
+            return Ok(position);
+        }
         let names = self.column_names()?;
         let mut found: Vec<_> =
             (0..names.len()).filter(|&at| names[at].to_lowercase() == name.to_lowercase()).collect();
@@ -143,11 +189,13 @@ impl<'a> Sheet<'a> {
         }
         match found[..] {
             [index] => Ok(index),
-            [] => Err(self.error_at(header, format!("the header has no column `{name}`")).with_help(format!(
-                "{} (the first row is the header, unless `header = false` or `skipRows` passes over a title)",
-                suggest(name, names.iter().map(String::as_str))
-            ))),
-            _ => Err(self.error_at(header, format!("the header names `{name}` twice"))),
+            [] => {
+                Err(self.error_in(self.header_line, format!("the header has no column `{name}`")).with_help(format!(
+                    "{} (the first row is the header, unless `header = false` or `skipRows` passes over a title)",
+                    suggest(name, names.iter().map(String::as_str))
+                )))
+            }
+            _ => Err(self.error_in(self.header_line, format!("the header names `{name}` twice"))),
         }
     }
 
@@ -167,8 +215,15 @@ impl<'a> Sheet<'a> {
     }
 
     pub(super) fn error_at(&self, record: &Record, problem: impl Display) -> Error {
-        let last_line = line_breaks(self.text[..record.span.end].trim_end_matches(['\r', '\n'])) + 1;
-        let line = last_line - record.cells.iter().map(line_breaks).sum::<usize>();
+        self.error_in(self.line_of(record), problem)
+    }
+
+    fn error_in(&self, line: usize, problem: impl Display) -> Error {
         Error::invalid(format!("{}, line {line}: {problem}", self.path.display()))
+    }
+
+    fn line_of(&self, record: &Record) -> usize {
+        let last_line = line_breaks(self.text[..record.span.end].trim_end_matches(['\r', '\n'])) + 1;
+        self.lines_before + last_line - record.cells.iter().map(line_breaks).sum::<usize>()
     }
 }

@@ -62,13 +62,17 @@ impl<F: Format> Source for FileSource<F> {
         let (format, schema, columns) = (self.format.clone(), self.schema(), request.columns.clone());
         let read = move |file: PathBuf| -> Pieces {
             // Bad rows come first, so that a flow which stops at one has read nothing of the file, and it can be mended.
-            let mut pieces = Vec::new();
-            let sifted = format.sift(&file, &schema, &mut |error, text| {
+            let (mut pieces, mut sound) = (Vec::new(), Vec::new());
+            let mut reject = |error: Error, text: &str| {
                 pieces.push(Ok(Piece::BadRow { reason: error.to_string(), text: text.to_owned() }));
+                Ok(())
+            };
+            let sifted = format.sift(&file, &schema, &mut reject, &mut |rows| {
+                sound.push(Ok(Piece::Rows(rows.project(&columns)?)));
                 Ok(())
             });
             match sifted {
-                Ok(batches) => pieces.extend(batches.iter().map(|rows| Ok(Piece::Rows(rows.project(&columns)?)))),
+                Ok(()) => pieces.extend(sound),
                 Err(error) => pieces = vec![Err(error)],
             }
             Box::new(pieces.into_iter())

@@ -1,13 +1,15 @@
-//! One of the pipeline's tables, read whole.
+//! One of the pipeline's tables, as a static table.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use swiftwater_connectors::delta::{self, Place, off_the_runtime};
-use swiftwater_engine::{Result, Table};
+use swiftwater_connectors::files::blocking_part;
+use swiftwater_engine::{Part, PartitionedTable, Result, Scan};
 
 /// How often a flow that joins the table reads it again.
 const RELOAD: Duration = Duration::from_secs(10);
@@ -29,7 +31,7 @@ impl Stored {
 }
 
 #[async_trait]
-impl Table for Stored {
+impl PartitionedTable for Stored {
     fn describe(&self) -> String {
         format!("delta {}", self.place)
     }
@@ -42,13 +44,15 @@ impl Table for Stored {
         Some(RELOAD)
     }
 
-    async fn load(&self) -> Result<Vec<RecordBatch>> {
-        let (place, schema) = (self.place.clone(), self.schema());
-        off_the_runtime(move || {
-            let Some(table) = delta::Table::open(&place)? else { return Ok(Vec::new()) };
-            table.scan()?.map(|rows| in_columns(&rows?, &schema)).collect()
-        })
-        .await
+    async fn stored_bytes(&self) -> Result<Option<u64>> {
+        let place = self.place.clone();
+        off_the_runtime(move || Ok(Some(delta::Table::open(&place)?.map_or(0, |table| table.stored_bytes())))).await
+    }
+
+    async fn parts(&self, scan: &Scan) -> Result<Vec<Part>> {
+        let (place, schema) = (self.place.clone(), Arc::new(self.schema.project(&scan.columns)?));
+        let Some(table) = off_the_runtime(move || delta::Table::open(&place)).await? else { return Ok(Vec::new()) };
+        Ok(vec![blocking_part(move |emit| table.scan()?.try_for_each(|rows| emit(in_columns(&rows?, &schema)?)))])
     }
 }
 
@@ -61,5 +65,7 @@ fn in_columns(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
             None => Ok(new_null_array(field.data_type(), rows.num_rows())),
         }
     };
-    Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect::<Result<_, _>>()?)?)
+    let columns = schema.fields().iter().map(column).collect::<Result<_, _>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
 }
