@@ -56,7 +56,7 @@ impl Evidence {
         }
         if let Some(stray) = self.first_stray.filter(|_| numbers > values / 2) {
             return Err(Error::invalid(format!("column `{name}` is mostly numbers, but also has `{stray}`"))
-                .with_help("set `nullValue` if that marks a missing value, or declare the column STRING in `schema`"));
+                .with_help("set `nullValue` if that marks a missing value, `skipRows` if a title comes before the header, or declare the column STRING in `schema`"));
         }
         let best = self.candidates.into_iter().next().filter(|_| values > 0);
         Ok(Field::new(name, best.unwrap_or(DataType::Utf8), true))
