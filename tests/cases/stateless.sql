@@ -20,6 +20,11 @@ SELECT id, upper(userId) || '/' || colour AS label, -amount AS negated, price * 
   date_trunc('minute', at) AS minute, coalesce(shop, 0) BETWEEN 2 AND 4 AS near
 FROM payments WHERE userId LIKE '%n%' OR paid
 
+-- case: patterns that are compiled once
+SELECT id, regexp_like(userId, '^\w{3}$') AS short, regexp_match(colour, '(.)e')[1] AS before_e,
+  regexp_replace(colour, '([aeiou])', '<\1>', 'g') AS marked
+FROM payments WHERE colour !~* '^B\w+' OR paid
+
 -- case: subqueries and their aliases
 WITH large AS (SELECT id AS n, amount AS a FROM payments WHERE amount > 10)
 SELECT t.a AS n, t.n AS a FROM (SELECT * FROM large) t WHERE t.n > 3

@@ -1,4 +1,4 @@
-//! Replaces those of DataFusion's defaults that would give wrong answers, or be slow on a stream.
+//! Replaces those of DataFusion's defaults that would give wrong answers.
 
 use std::sync::Arc;
 
@@ -10,14 +10,14 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
-use swiftwater_operators::functions::{checked_arithmetic, checked_sum, compiled_match, moving_clock};
+use swiftwater_operators::functions::{checked_arithmetic, checked_sum, moving_clock};
 
 /// Adds what the planner needs to a session. It holds for batch queries too, so they agree with flows.
 pub fn configure(mut builder: SessionStateBuilder) -> SessionStateBuilder {
     let options = builder.config().get_or_insert_default().options_mut();
     // Connectors read and write plain strings, so views would only add a conversion.
     options.sql_parser.map_string_types_to_utf8view = false;
-    builder.with_analyzer_rule(Arc::new(NoOverflow)).with_analyzer_rule(Arc::new(CompilePatterns))
+    builder.with_analyzer_rule(Arc::new(NoOverflow))
 }
 
 /// Makes integer overflow an error. It runs after type coercion and before any constant is folded.
@@ -31,20 +31,6 @@ impl AnalyzerRule for NoOverflow {
 
     fn analyze(&self, plan: LogicalPlan, _options: &ConfigOptions) -> Result<LogicalPlan> {
         replace_expressions(plan, |expr, schema| checked_arithmetic(expr, schema).or_else(|| checked_sum(expr, schema)))
-    }
-}
-
-/// Compiles a constant pattern once, and not for every batch.
-#[derive(Debug)]
-struct CompilePatterns;
-
-impl AnalyzerRule for CompilePatterns {
-    fn name(&self) -> &str {
-        "compile_patterns"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _options: &ConfigOptions) -> Result<LogicalPlan> {
-        replace_expressions(plan, |expr, _| compiled_match(expr))
     }
 }
 

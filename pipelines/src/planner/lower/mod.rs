@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -32,6 +33,7 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 pub use expect::Verdict;
 use swiftwater_engine::time::micros;
 use swiftwater_engine::{Error, Result};
+use swiftwater_operators::functions::compiled_pattern;
 use swiftwater_operators::{Unwanted, from_datafusion};
 
 use super::optimize::{Sealed, optimize};
@@ -101,7 +103,9 @@ impl<'a> Lowering<'a> {
     fn compile(&mut self, expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
         refusals::check_expression(expr)?;
         self.replay.note_functions(expr);
-        create_physical_expr(expr, schema, self.session.execution_props(), &PhysicalPlanningContext::default())
+        let compile = |part| Ok(compiled_pattern(&part, schema).map_or(Transformed::no(part), Transformed::yes));
+        let expr = expr.clone().transform_up(compile).map_err(from_datafusion)?.data;
+        create_physical_expr(&expr, schema, self.session.execution_props(), &PhysicalPlanningContext::default())
             .map_err(from_datafusion)
     }
 
