@@ -30,7 +30,7 @@ pub async fn measure(
 ) -> Result<Verdict> {
     figures.first_row_s = Some(engine.first_row(output).await?);
     let steps = finish(engine, output, input, figures).await?;
-    let (first, last) = timed_part(&steps).context("the backlog is too small to time")?;
+    let (first, last) = timed_part(&steps).context("the backlog is too small to time; raise --rows")?;
     record(first, last, input, figures);
     figures.mb_per_s = figures.rows_per_s.map(|rate| rate * input.bytes_a_row() / 1e6);
     Ok(Verdict::Right)
@@ -97,8 +97,10 @@ fn record(first: &Step, last: &Step, input: &Input, figures: &mut Figures) {
     figures.cpu_us_per_row = Some((last.cpu_us - first.cpu_us) / rows);
 }
 
-/// The steps that reach the two marks. When one step passes both, the timing starts at the step before.
+/// The steps that reach the two marks. When one step passes both, the timing starts at the step before, unless that
+/// is the launch.
 fn timed_part(steps: &[Step]) -> Option<(&Step, &Step)> {
     let [first, last] = TIMED.map(|mark| steps.iter().position(|step| step.progress >= mark));
-    Some((&steps[first?.min(last?.checked_sub(1)?)], &steps[last?]))
+    let first = first?.min(last?.checked_sub(1)?);
+    (first > 0).then_some((&steps[first], &steps[last?]))
 }
