@@ -1,7 +1,7 @@
 //! A web service as a static table, the destination of a batch write, and a sink.
 //!
 //! A `service` makes every request, and alone knows the credentials. A table follows `paging` from page to page, and
-//! finds each one's `rows`. The two writers pack theirs into `bodies`.
+//! finds each one's `rows`, unless there are `signs` that some are missing. The two writers pack theirs into `bodies`.
 
 mod address;
 mod bodies;
@@ -11,6 +11,7 @@ mod login;
 mod paging;
 mod rows;
 mod service;
+mod signs;
 mod sink;
 mod table;
 

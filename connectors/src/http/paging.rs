@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use reqwest::header::{HeaderMap, LINK};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use swiftwater_engine::{Error, Result};
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
@@ -14,7 +15,8 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::address::with_parameter;
 use super::json::{FieldPath, documents};
 use super::rows::{Page, Rows};
-use super::service::Service;
+use super::service::{Reply, Service};
+use super::signs::refuse_if_more;
 use crate::OptionReader;
 
 pub struct Paging {
@@ -84,27 +86,29 @@ impl Paging {
         Trail { urls: [xxh3_128(url.as_str().as_bytes())].into(), next: Some(url), pages: 0, count, last_text: 0 }
     }
 
-    /// Moves past `page`, which came from `url` with `headers`.
-    pub fn advance(
-        &self,
-        trail: &mut Trail,
-        service: &Service,
-        rows: &Rows,
-        page: &Page,
-        url: &Url,
-        headers: &HeaderMap,
-    ) -> Result<()> {
+    /// Moves past `page`, which came in `reply`.
+    pub fn advance(&self, trail: &mut Trail, service: &Service, rows: &Rows, page: &Page, reply: &Reply) -> Result<()> {
         trail.pages += 1;
+        let (url, headers, is_first) = (&reply.url, &reply.answer.headers, trail.pages == 1);
+        let value_of = |field: &FieldPath| match find_last(field, page)? {
+            Some(found) => pointer_in(found, field).map_err(|error| page.blame(error)),
+            None if is_first => {
+                refuse_if_more(rows, page, headers)?;
+                tracing::warn!("{} has no field `{field}`, so it is taken for the only page", page.name.display());
+                Ok(None)
+            }
+            None => Ok(None),
+        };
         trail.next = match &self.style {
             Style::None => None,
             Style::Link { is_chosen } => match next_link(headers) {
                 Some(link) => Some(service.follow(url, link)?),
-                None if !is_chosen && trail.pages == 1 && rows.are_wrapped() => refuse_if_more(page).map(|()| None)?,
+                None if !is_chosen && is_first => refuse_if_more(rows, page, headers).map(|()| None)?,
                 None => None,
             },
-            Style::Url(field) => value_of(field, page, trail)?.map(|link| service.follow(url, &link)).transpose()?,
+            Style::Url(field) => value_of(field)?.map(|link| service.follow(url, &link)).transpose()?,
             Style::Cursor(field, parameter) => {
-                value_of(field, page, trail)?.map(|cursor| with_parameter(&service.url, parameter, &cursor))
+                value_of(field)?.map(|cursor| with_parameter(&service.url, parameter, &cursor))
             }
             Style::Count { parameter, counts_rows, .. } => {
                 let (count, text) = (rows.count(page)? as u64, xxh3_128(page.text.as_bytes()));
@@ -131,40 +135,19 @@ impl Paging {
     }
 }
 
-/// `None` if the field is missing, null, false or empty.
-fn value_of(field: &FieldPath, page: &Page, trail: &Trail) -> Result<Option<String>> {
-    let found = documents(&page.text).map_err(|error| page.blame(error))?.pop().and_then(|root| field.find(root));
-    let Some(found) = found else {
-        if trail.pages == 1 {
-            refuse_if_more(page)?;
-            tracing::warn!("{} has no field `{field}`, so it is taken for the only page", page.name.display());
-        }
-        return Ok(None);
-    };
+/// In the last document of the page.
+fn find_last<'a>(field: &FieldPath, page: &'a Page) -> Result<Option<&'a RawValue>> {
+    Ok(documents(&page.text).map_err(|error| page.blame(error))?.pop().and_then(|root| field.find(root)))
+}
+
+/// A cursor or a URL. `None` for null, false and empty text.
+fn pointer_in(found: &RawValue, field: &FieldPath) -> Result<Option<String>> {
     match serde_json::from_str(found.get()) {
         Ok(Value::Null | Value::Bool(false)) => Ok(None),
         Ok(Value::String(text)) => Ok(Some(text).filter(|text| !text.is_empty())),
         Ok(Value::Number(_)) => Ok(Some(found.get().to_owned())),
-        _ => Err(page.blame(Error::external(format!("`{field}` is no text or number")).with_help("check `nextField`"))),
+        _ => Err(Error::external(format!("`{field}` is no text or number")).with_help("check `nextField`")),
     }
-}
-
-/// Keeps a first page that speaks of others from passing for the whole table.
-fn refuse_if_more(page: &Page) -> Result<()> {
-    static TELLING: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?i)(^|\.)(next[_-]?(page)?[_-]?(url|uri|link|cursor|token|offset)?|has[_-]?more)$";
-        Regex::new(pattern).expect("a sound pattern")
-    });
-    fn find(value: &Value) -> Option<String> {
-        let is_set = |value: &Value| !(value.is_null() || *value == false || *value == "" || *value == 0);
-        value.as_object()?.iter().find_map(|(key, value)| match TELLING.is_match(key) && is_set(value) {
-            true => Some(key.clone()),
-            false => Some(format!("{key}.{}", find(value)?)),
-        })
-    }
-    let Some(field) = serde_json::from_str(&page.text).ok().as_ref().and_then(find) else { return Ok(()) };
-    let help = "set `pagination` and `nextField` to follow them, or `pagination = \"none\"` for this page alone";
-    Err(page.blame(Error::invalid(format!("its field `{field}` speaks of more pages")).with_help(help)))
 }
 
 /// RFC 8288. A target or a quoted parameter may hold commas, and a link may have several relations.

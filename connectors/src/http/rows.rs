@@ -62,9 +62,12 @@ impl Rows {
         Self::Json(JsonRows { field, spelling: Arc::new(Spelling::read(options)) })
     }
 
-    /// Whether a page holds more than rows.
-    pub fn are_wrapped(&self) -> bool {
-        matches!(self, Self::Json(JsonRows { field: Some(_), .. }))
+    /// Where the rows are, if a page holds more than rows.
+    pub fn field(&self) -> Option<&FieldPath> {
+        match self {
+            Self::Json(json) => json.field.as_ref(),
+            Self::Csv(_) => None,
+        }
     }
 
     pub fn count(&self, page: &Page) -> Result<usize> {
@@ -104,7 +107,9 @@ impl Rows {
     pub fn check(&self, page: &Page, schema: &SchemaRef) -> Result<()> {
         self.decode(page, schema, &Vec::from_iter(0..schema.fields().len()))?;
         match self {
-            Self::Json(json) if json.field.is_none() => json.check_wrapping(page, schema.fields()),
+            Self::Json(json) if json.field.is_none() || self.count(page)? == 1 => {
+                json.check_wrapping(page, schema.fields())
+            }
             _ => Ok(()),
         }
     }
@@ -166,7 +171,8 @@ impl JsonRows {
         let keys = self.keys(page)?;
         let lacks_columns = columns.iter().all(|column| keys.find(column.name()).is_none());
         let Some(key) = keys.iter().find(|key| lacks_columns && key.data_type().is_nested()) else { return Ok(()) };
-        let help = format!("if its rows are in `{}`, set `recordsField` to that", key.name());
+        let outer: String = self.field.iter().flat_map(|field| &field.keys).map(|key| format!("{key}.")).collect();
+        let help = format!("if its rows are in `{outer}{}`, set `recordsField` to that", key.name());
         Err(page.blame(Error::invalid("it has none of the columns in `schema`").with_help(help)))
     }
 }

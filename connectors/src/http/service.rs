@@ -41,6 +41,15 @@ pub struct Request {
     pub max_answer_bytes: usize,
 }
 
+/// An answer that reports success.
+pub struct Reply {
+    pub answer: Answer,
+    /// Where it came from.
+    pub url: Url,
+    /// The credentials that it could echo.
+    pub sent: HeaderMap,
+}
+
 /// The service's last word on a request that it did not take.
 pub struct Refusal {
     pub status: StatusCode,
@@ -72,8 +81,7 @@ impl Service {
         })
     }
 
-    /// Gives the answer, and the URL from which it came.
-    pub async fn send(&self, mut request: Request) -> Result<Result<(Answer, Url), Refusal>> {
+    pub async fn send(&self, mut request: Request) -> Result<Result<Reply, Refusal>> {
         let mut is_renewed = false;
         for _ in 0..=MAX_REDIRECTS {
             let is_home = request.url.origin() == self.url.origin();
@@ -86,7 +94,7 @@ impl Service {
             };
             let answer = retrying(self.retries, is_transient, attempt).await?;
             match (answer.status.as_u16(), answer.header(LOCATION)) {
-                (200..=299, _) => return Ok(Ok((answer, request.url))),
+                (200..=299, _) => return Ok(Ok(Reply { answer, url: request.url, sent: own })),
                 (301..=303, Some(location))
                     if !request.is_write && (request.body.is_empty() || answer.status == 303) =>
                 {
@@ -119,13 +127,18 @@ impl Service {
         }
     }
 
-    fn complaint(&self, answer: &Answer, peer: &str, sent: &HeaderMap) -> Error {
-        let (text, parameters) = (answer.text(), Vec::from_iter(self.url.query_pairs().map(|(_, value)| value)));
+    /// The service's words, without the secrets that were `sent` to it or are in its URL.
+    pub fn quote(&self, words: &str, sent: &HeaderMap) -> String {
+        let parameters = Vec::from_iter(self.url.query_pairs().map(|(_, value)| value));
         let in_url = self.url[url::Position::BeforePath..]
             .split(['/', '?', '&', '='])
             .chain(parameters.iter().map(|value| &**value));
-        let secrets = self.login.secrets_in(sent).chain(in_url.filter(|part| part.len() >= SHORTEST_SECRET));
-        let words = if text.trim_start().starts_with('<') { String::new() } else { quote(&text, secrets) };
+        quote(words, self.login.secrets_in(sent).chain(in_url.filter(|part| part.len() >= SHORTEST_SECRET)))
+    }
+
+    fn complaint(&self, answer: &Answer, peer: &str, sent: &HeaderMap) -> Error {
+        let text = answer.text();
+        let words = if text.trim_start().starts_with('<') { String::new() } else { self.quote(&text, sent) };
         let error = answer.error(format!("{peer} answered {}: {words}", answer.status).trim_end_matches([':', ' ']));
         match answer.status.as_u16() {
             401 | 403 => error.with_help("check the credentials, and what they allow"),

@@ -16,6 +16,7 @@ use swiftwater_engine::{Error, Part, PartitionedTable, Result, Scan};
 use super::paging::{Paging, Trail};
 use super::rows::{Page, Rows, Sample};
 use super::service::{Request, Service, read_bytes, read_method};
+use super::signs::refuse_failure;
 use crate::Options;
 use crate::delta::off_the_runtime;
 use crate::formats::parse_schema;
@@ -73,12 +74,13 @@ impl Pages {
         let Some(url) = trail.next.take() else { return Ok(None) };
         let name = PathBuf::from(format!("page {} of {}", trail.pages + 1, self.service.name));
         let sent = self.service.send(Request { url, ..self.request.clone() }).await;
-        let (answer, url) = sent
+        let reply = sent
             .and_then(|sent| sent.map_err(|refusal| refusal.error))
             .map_err(|error| error.context(format!("page {}", trail.pages + 1)))?;
         off_the_runtime(move || {
-            let page = Page { text: decode_text(&name, &*answer.body)?, name };
-            self.paging.advance(&mut trail, &self.service, &self.rows, &page, &url, &answer.headers)?;
+            let page = Page { text: decode_text(&name, &*reply.answer.body)?, name };
+            refuse_failure(&self.service, &self.rows, &page, &reply)?;
+            self.paging.advance(&mut trail, &self.service, &self.rows, &page, &reply)?;
             Ok(Some((page, trail)))
         })
         .await

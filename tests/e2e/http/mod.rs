@@ -2,6 +2,7 @@
 
 mod credentials;
 mod reads;
+mod tls;
 mod writes;
 
 use serde_json::{Value, json};

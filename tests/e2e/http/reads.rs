@@ -57,6 +57,49 @@ async fn a_first_page_that_speaks_of_more_is_not_taken_for_the_table() -> Result
 }
 
 #[tokio::test]
+async fn totals_and_headers_speak_of_more_pages_too() -> Result<()> {
+    let read = async |answer: ResponseTemplate| {
+        let server = serving(answer).await;
+        rows(Http::new(server.uri()).records_field("data")).await
+    };
+    for (key, more, no_more) in [("total_pages", 2, 1), ("totalCount", 3, 2), ("hasNextPage", 1, 0)] {
+        let body = |value| ok(json!({"data": numbered(0..2), "meta": {key: value}}));
+        assert_refused(read(body(more)).await, &[&format!("field `meta.{key}` speaks of more pages")]);
+        assert_eq!(read(body(no_more)).await?, numbered(0..2));
+    }
+    for (name, more, no_more) in [("x-total-count", "3", "2"), ("content-range", "0-1/3", "0-1/2")] {
+        let answer = |value| ok(json!({"data": numbered(0..2)})).insert_header(name, value);
+        assert_refused(read(answer(more)).await, &[&format!("header `{name}` speaks of more pages")]);
+        assert_eq!(read(answer(no_more)).await?, numbered(0..2));
+    }
+    assert_eq!(read(ok(json!({"data": {"total": 59}}))).await?, json!([{"total": 59}]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failure_with_a_good_status_is_not_the_end_of_the_table() -> Result<()> {
+    let read = async |second: ResponseTemplate| {
+        let server = serving(ok(json!({"data": numbered([1]), "next": "b"}))).await;
+        Mock::given(wiremock::matchers::query_param("after", "b")).respond_with(second).mount(&server).await;
+        rows(Http::new(server.uri()).records_field("data").cursor("next", "after").bearer_token("dummy-token")).await
+    };
+    for (second, phrase) in [
+        (ok(json!({"data": null, "errors": [{"message": "slow down"}]})), "slow down"),
+        (ok(json!({"data": [], "error": "dummy-token has expired"})), "*** has expired"),
+        (ResponseTemplate::new(202), "not ready"),
+    ] {
+        assert_refused(read(second).await, &["page 2 of", phrase]);
+    }
+    assert_eq!(read(ok(json!({"data": [], "errors": []}))).await?, numbered([1]));
+
+    let server = serving(ok("<!DOCTYPE html>\n<p>Sign in</p>\n")).await;
+    assert_refused(rows(Http::new(server.uri()).csv()).await, &["web page"]);
+    let server = serving(ok(json!({"data": {"items": numbered([1])}}))).await;
+    assert_refused(rows(Http::new(server.uri()).records_field("data").schema("n BIGINT")).await, &["`data.items`"]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_schema_is_inferred_from_every_page_and_a_given_one_is_checked() -> Result<()> {
     let server = serving(ok(r#"[{"id": 9007199254740993, "price": 1}]"#).insert_header("link", "</2>; rel=next")).await;
     let second = "\u{feff}{\"id\": 2, \"price\": 2.5, \"tags\": [\"é\"]}\r\n{\"id\": null}\r\n";
