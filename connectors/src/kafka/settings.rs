@@ -139,6 +139,7 @@ impl Settings {
         if let Some(mechanism) = given.remove("sasl.mechanisms") {
             given.insert("sasl.mechanism".to_owned(), mechanism);
         }
+        let has_jaas = given.contains_key(login::JAAS);
         let tokens = login::translate(&mut given, options, &brokers).map(Arc::new);
         let mut chosen = BTreeMap::new();
         for (written, value) in given {
@@ -149,7 +150,10 @@ impl Settings {
                 Err(error) => options.fail(login::blame(&written, error)),
             }
         }
-        check_mechanism(&chosen).unwrap_or_else(|error| options.fail(error));
+        // A login module implies a mechanism, unless it has been refused.
+        if !has_jaas || chosen.contains_key("sasl.mechanism") {
+            check_mechanism(&chosen).unwrap_or_else(|error| options.fail(error));
+        }
         Self { brokers, chosen, tokens }
     }
 

@@ -33,7 +33,7 @@ async fn copy_one_row(server: &KafkaServer, client: Kafka) -> Result<()> {
 #[tokio::test]
 async fn javas_options_sign_in() -> Result<()> {
     let (server, folder) = (kafka().await, Folder::new("keys"));
-    let login = format!("required\n  username=\"{SASL_USER}\"\n  password='{SASL_PASSWORD}';");
+    let login = format!("required\n  username=\"{SASL_USER}\" \\\n  password='{SASL_PASSWORD}';");
     copy_one_row(server, secured(server).option(JAAS, format!("{SECURITY}.plain.PlainLoginModule {login}"))).await?;
     let Certificates { certificate, key, .. } = Certificates::new(&["127.0.0.1"]);
     let scram = secured(server)
@@ -63,7 +63,9 @@ async fn what_cannot_be_translated_is_refused_with_no_secret() {
     for (option, value, phrase) in cases {
         let source =
             connector().await.subscribe("t").option("kafka.security.protocol", "SASL_SSL").option(option, value);
-        assert!(!assert_refused(source.into_source(), &[option, phrase]).contains(SECRET));
+        let error = assert_refused(source.into_source(), &[option, phrase]);
+        assert!(!error.contains(SECRET), "{error}");
+        assert!(option != JAAS || !error.contains("`kafka.security.protocol` needs"), "{error}");
     }
 }
 
@@ -83,7 +85,8 @@ async fn oauth_tokens_are_fetched_and_renewed() -> Result<()> {
     let refusal = json!({"error": "invalid_client", "error_description": "dummy-wrong is wrong"});
     Mock::given(any()).respond_with(ResponseTemplate::new(401).set_body_json(refusal)).mount(&issuer).await;
     let client = |secret: &str| {
-        let login = format!("OAuthBearerLoginModule required clientId='shop' clientSecret='{secret}' scope='orders';");
+        let options = format!("clientId='shop' clientSecret='{secret}' scope='orders' ssl.protocol='SSL'");
+        let login = format!("OAuthBearerLoginModule required {options};");
         secured(server).option(JAAS, login).option("kafka.sasl.oauthbearer.token.endpoint.url", issuer.uri())
     };
     assert_refused(copy_one_row(server, client("dummy-wrong")).await, &["invalid_client: *** is wrong"]);

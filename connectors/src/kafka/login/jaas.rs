@@ -8,9 +8,12 @@ use swiftwater_engine::{Error, Result};
 
 const OPTION: &str = r#"([\w.$-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))"#;
 
+/// Space, or the backslash that continues a line of a `.properties` file.
+const GAP: &str = r"(?:\s|\\\r?\n)";
+
 static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
     let flag = "(?i:required|requisite|sufficient|optional)";
-    Regex::new(&format!(r"^\s*([\w.$]+)\s+{flag}((?:\s+{OPTION})*)\s*;?\s*$")).expect("a sound pattern")
+    Regex::new(&format!(r"^{GAP}*([\w.$]+){GAP}+{flag}((?:{GAP}+{OPTION})*){GAP}*;?\s*$")).expect("a sound pattern")
 });
 
 #[derive(Default)]

@@ -17,7 +17,7 @@ use crate::{OptionReader, Options, aws};
 type Written = BTreeMap<String, String>;
 
 const MECHANISM: &str = "sasl.mechanism";
-const JAAS: &str = "sasl.jaas.config";
+pub const JAAS: &str = "sasl.jaas.config";
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
 /// The options of `IAMLoginModule`, and ours.
@@ -121,6 +121,8 @@ fn region_of(brokers: &str) -> Option<&str> {
 /// Takes librdkafka's own names for the grant, which it can only make when built with curl.
 fn read_oauth_client(written: &mut Written, jaas: &mut Jaas) -> Result<OAuthClient> {
     written.remove("sasl.oauthbearer.method");
+    // Databricks' recipe for Event Hubs sets it. The token endpoint is reached by TLS 1.2 or later in any case.
+    jaas.take("ssl.protocol");
     let mut take = |ours: &str, theirs| written.remove(&format!("sasl.oauthbearer.{ours}")).or(jaas.take(theirs));
     let (id, secret, scope) =
         (take("client.id", "clientId"), take("client.secret", "clientSecret"), take("scope", "scope"));
