@@ -15,6 +15,7 @@ mod decode;
 mod encode;
 mod json;
 mod malformed;
+pub(crate) mod messages;
 mod pattern;
 mod protobuf;
 mod registry;

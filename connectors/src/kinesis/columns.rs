@@ -6,18 +6,19 @@ use std::task::{Context, Poll};
 
 use arrow::array::{ArrayRef, StringArray, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use swiftwater_engine::time::now_micros;
-use swiftwater_engine::{BadRow, Batch, Error, Output, Partition, Result, Tag};
+use swiftwater_engine::{BadRow, Batch, Output, Partition, Result, Tag};
 
 use super::api::shard_id;
 use super::page::Page;
 use crate::OptionReader;
+use crate::formats::messages::{MessageFormat, Origin, Selection};
 use crate::formats::{Pushed, ReadFormat, ValueDecoder, timestamp_type};
 
 /// What Kinesis itself knows of a record.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
+pub enum Part {
     Key,
     Data,
     Stream,
@@ -35,11 +36,7 @@ const PARTS: [(&str, Part); 6] = [
     ("approximateArrivalTimestamp", Part::Arrival),
 ];
 
-/// The schema is the fields of a record's data, if that has a format, and then Kinesis' own columns.
-pub struct Format {
-    value: Option<ReadFormat>,
-    parts: Vec<(Field, Part)>,
-}
+pub type Format = MessageFormat<Part>;
 
 impl Format {
     /// `stream` names a registry's subject.
@@ -47,10 +44,6 @@ impl Format {
         let value = ReadFormat::read(options, stream);
         let column = |(name, part): (&str, Part)| {
             let name = if value.is_some() { format!("_{name}") } else { name.to_owned() };
-            if value.iter().flat_map(ReadFormat::fields).any(|field| field.name().eq_ignore_ascii_case(&name)) {
-                let error = Error::invalid(format!("`{name}` is the name of one of Kinesis' own columns"));
-                options.fail(error.with_help("leave it out of `schema`").for_option("schema"));
-            }
             let data_type = match part {
                 Part::Data => DataType::Binary,
                 Part::Arrival => timestamp_type(),
@@ -59,43 +52,19 @@ impl Format {
             (Field::new(name, data_type, part == Part::Key), part)
         };
         let parts = PARTS.into_iter().filter(|(_, part)| value.is_none() || *part != Part::Data).map(column).collect();
-        Self { value, parts }
-    }
-
-    pub fn schema(&self) -> SchemaRef {
-        let parts = self.parts.iter().map(|(field, _)| Arc::new(field.clone()));
-        Arc::new(Schema::new(self.value.iter().flat_map(ReadFormat::fields).cloned().chain(parts).collect::<Fields>()))
-    }
-
-    pub fn hidden_columns(&self) -> usize {
-        self.value.as_ref().map_or(0, |value| value.hidden_columns() + self.parts.len())
+        Self::new(value, parts, "Kinesis'", options)
     }
 
     /// For the `wanted` columns of the schema, and no others.
     pub fn columns(&self, wanted: &[usize]) -> Result<Columns> {
-        let fields = self.value.as_ref().map_or(0, |value| value.fields().len());
-        let decoded: Vec<_> = (0..fields).filter(|column| wanted.contains(column)).collect();
-        let origin = |column: &usize| match decoded.binary_search(column) {
-            Ok(position) => Origin::Field(position),
-            Err(_) => Origin::Part(self.parts[column - fields].1),
-        };
-        Ok(Columns {
-            schema: Arc::new(self.schema().project(wanted)?),
-            origins: wanted.iter().map(origin).collect(),
-            decoder: self.value.as_ref().map(|value| value.decoder(&decoded)).transpose()?,
-        })
+        let Selection { schema, origins, decoder } = self.select(wanted)?;
+        Ok(Columns { schema, origins, decoder })
     }
-}
-
-enum Origin {
-    /// With its place among the decoder's fields.
-    Field(usize),
-    Part(Part),
 }
 
 pub struct Columns {
     schema: SchemaRef,
-    origins: Vec<Origin>,
+    origins: Vec<Origin<Part>>,
     decoder: Option<ValueDecoder>,
 }
 
@@ -142,7 +111,7 @@ impl Columns {
     fn finish(&mut self, page: &Page, rows: &UInt32Array, tags: Vec<Tag>) -> Result<Batch> {
         let fields = self.decoder.as_mut().map(ValueDecoder::finish).unwrap_or_default();
         let repeated = |text: &str| -> ArrayRef { Arc::new(StringArray::new_repeated(text, tags.len())) };
-        let column = |origin: &Origin| match origin {
+        let column = |origin: &Origin<Part>| match origin {
             Origin::Field(position) => Ok(fields[*position].clone()),
             Origin::Part(Part::Key) => take(&page.keys, rows, None),
             Origin::Part(Part::Data) => take(&page.data, rows, None),

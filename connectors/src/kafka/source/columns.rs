@@ -7,16 +7,17 @@ use arrow::array::{
     ArrayBuilder, ArrayRef, BinaryBuilder, Int32Array, Int32Builder, Int64Array, ListBuilder, StringBuilder,
     StructBuilder, TimestampMicrosecondBuilder,
 };
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
-use swiftwater_engine::{BadRow, Batch, Error, Output, Partition, Result, Tag};
+use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use swiftwater_engine::{BadRow, Batch, Output, Partition, Result, Tag};
 
 use crate::OptionReader;
+use crate::formats::messages::{MessageFormat, Origin, Selection};
 use crate::formats::{Pushed, ReadFormat, ValueDecoder, timestamp_type};
 use crate::kafka::ffi::Message;
 
 /// What Kafka itself knows of a message.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
+pub enum Part {
     Key,
     Value,
     Topic,
@@ -65,47 +66,25 @@ fn header_fields() -> Fields {
     vec![Field::new("key", DataType::Utf8, true), Field::new("value", DataType::Binary, true)].into()
 }
 
-/// The schema is the fields of a value, if it has a format, and then Kafka's own columns.
-pub struct Format {
-    value: Option<ReadFormat>,
-    parts: &'static [(&'static str, Part)],
-}
+pub type Format = MessageFormat<Part>;
 
 impl Format {
     /// `topic` names a registry's subject.
     pub fn read(options: &mut OptionReader, topic: Option<&str>) -> Self {
         let with_headers = options.flag("includeHeaders").unwrap_or(false);
         let value = ReadFormat::read(options, topic);
-        if let Some(Err(error)) = value.as_ref().map(|value| check_names(value.fields())) {
-            options.fail(error.for_option("schema"));
-        }
         let raw_columns = &SPARK_COLUMNS[..SPARK_COLUMNS.len() - usize::from(!with_headers)];
-        Self { parts: if value.is_some() { HIDDEN_COLUMNS } else { raw_columns }, value }
-    }
-
-    pub fn schema(&self) -> SchemaRef {
-        let parts = self.parts.iter().map(|(name, part)| Arc::new(part.field(name)));
-        Arc::new(Schema::new(self.value.iter().flat_map(ReadFormat::fields).cloned().chain(parts).collect::<Fields>()))
-    }
-
-    pub fn hidden_columns(&self) -> usize {
-        self.value.as_ref().map_or(0, |value| value.hidden_columns() + self.parts.len())
+        let parts = if value.is_some() { HIDDEN_COLUMNS } else { raw_columns };
+        Self::new(value, parts.iter().map(|&(name, part)| (part.field(name), part)).collect(), "Kafka's", options)
     }
 
     /// Builders for the `wanted` columns of the schema, and no others.
     pub fn columns(&self, wanted: &[usize]) -> Result<Columns> {
-        let fields = self.value.as_ref().map_or(0, |value| value.fields().len());
-        let decoded: Vec<_> = (0..fields).filter(|column| wanted.contains(column)).collect();
-        let schema = Arc::new(self.schema().project(wanted)?);
-        let origin = |column: &usize| match decoded.binary_search(column) {
-            Ok(position) => Origin::Field(position),
-            Err(_) => Origin::Part(self.parts[column - fields].1),
-        };
-        let origins: Vec<_> = wanted.iter().map(origin).collect();
+        let Selection { schema, origins, decoder } = self.select(wanted)?;
         let wants = |part| origins.contains(&Origin::Part(part));
         Ok(Columns {
             schema,
-            decoder: self.value.as_ref().map(|value| value.decoder(&decoded)).transpose()?,
+            decoder,
             keys: wants(Part::Key).then(BinaryBuilder::new),
             values: wants(Part::Value).then(BinaryBuilder::new),
             timestamps: wants(Part::Timestamp)
@@ -118,25 +97,10 @@ impl Format {
     }
 }
 
-fn check_names(fields: &Fields) -> Result<()> {
-    match HIDDEN_COLUMNS.iter().find(|(name, _)| fields.iter().any(|field| field.name().eq_ignore_ascii_case(name))) {
-        Some((name, _)) => Err(Error::invalid(format!("`{name}` is the name of one of Kafka's own columns"))
-            .with_help("leave it out of `schema`; `from_json` can read such a field from the raw value")),
-        None => Ok(()),
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Origin {
-    /// With its place among the decoder's fields.
-    Field(usize),
-    Part(Part),
-}
-
 /// The batch that is being read.
 pub struct Columns {
     schema: SchemaRef,
-    origins: Vec<Origin>,
+    origins: Vec<Origin<Part>>,
     decoder: Option<ValueDecoder>,
     keys: Option<BinaryBuilder>,
     values: Option<BinaryBuilder>,
