@@ -1,8 +1,11 @@
 //! BigQuery: the options of Spark's connector as those of the ADBC driver, and its SQL.
 
+use std::sync::LazyLock;
+
 use arrow::datatypes::{DataType, Field};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use regex::Regex;
 use swiftwater_engine::{Error, Literal, Result};
 
 use super::driver::{AdbcDriver, DriverOptions, System, Transactions, no_column_type};
@@ -98,6 +101,14 @@ impl Dialect for GoogleSql {
         }
     }
 
+    /// A table gets an alias, since its own name would hide a column of that name.
+    fn select(&self, columns: &str, rest: &str, limit: Option<usize>) -> String {
+        static TABLE: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^(FROM (?:`(?:[^`\\]|\\.)*`\.?)+)( WHERE |$)").expect("a sound pattern"));
+        let limit = limit.map(|rows| format!(" LIMIT {rows}")).unwrap_or_default();
+        format!("SELECT {columns} {}{limit}", TABLE.replace(rest, "${1} AS swiftwater_table${2}"))
+    }
+
     fn rename(&self, from: &TableName, to: &TableName) -> String {
         between_transactions(&format!("ALTER TABLE {} RENAME TO {}", self.table(from), self.quote(&to.name)))
     }
@@ -141,6 +152,14 @@ mod tests {
         for text in ["it's", "a\\", "a\nb"] {
             assert_eq!(spelled(Literal::Text(text.to_owned()), DataType::Utf8), None, "{text}");
         }
+    }
+
+    #[test]
+    fn a_column_may_have_its_tables_name() {
+        let select = |rest, limit| GoogleSql.select("`tag`", rest, limit);
+        assert_eq!(select("FROM `d`.`tag`", Some(1)), "SELECT `tag` FROM `d`.`tag` AS swiftwater_table LIMIT 1");
+        assert_eq!(select(r"FROM `a\`b` WHERE c", None), r"SELECT `tag` FROM `a\`b` AS swiftwater_table WHERE c");
+        assert_eq!(select("FROM `tag` t\n WHERE c", None), "SELECT `tag` FROM `tag` t\n WHERE c");
     }
 
     #[test]

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use swiftwater_engine::{Error, Result, RowStream};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::driver::{Setup, Transactions};
 use crate::database::{Column, Comparable, Connection, TableName, conform};
@@ -184,18 +184,25 @@ impl Connection for Session {
         let mut statement = self.checked(statement)?;
         let fields = schema.fields().iter().map(|field| Field::new(field.name(), usual_type(field.data_type()), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let (sender, mut receiver) = mpsc::channel(1);
-        let batches =
-            RecordBatchIterator::new(std::iter::from_fn(move || receiver.blocking_recv().map(Ok)), schema.clone());
+        let ((sender, mut receiver), (ask, asked)) = (mpsc::channel(1), oneshot::channel::<()>());
+        let mut ask = Some(ask);
+        let next = move || {
+            drop(ask.take());
+            receiver.blocking_recv().map(Ok)
+        };
+        let batches = RecordBatchIterator::new(std::iter::from_fn(next), schema.clone());
         let ingest =
             blocking(move || statement.bind_stream(Box::new(batches)).and_then(|()| statement.execute_update()));
         // After a failure here the driver sees an ordinary end, but its table is never published.
         let supply = async move {
+            // The query starts once the driver has created its table, which SQLite cannot do while the file is read.
+            asked.await.ok();
             while let Some(batch) = rows.try_next().await? {
                 if sender.send(conform(&batch, &schema)?).await.is_err() {
                     return Ok(false);
                 }
             }
+            drop(rows);
             Ok::<_, Error>(true)
         };
         let (supplied, ingested) = tokio::join!(supply, ingest);

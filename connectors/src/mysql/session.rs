@@ -16,6 +16,7 @@ use crate::database::{Column, Connection, Dialect, SessionSettings, TableName};
 use crate::rowwise::{Batch, Outlet, Rows, size, stream_of, within};
 
 const NO_SUCH_TABLE: u16 = 1146;
+const KEY_WITHOUT_LENGTH: u16 = 1170;
 const INSERT_ROWS: usize = 1000;
 const MOST_PARAMETERS: usize = u16::MAX as usize;
 /// Well under any server's `max_allowed_packet`.
@@ -141,7 +142,13 @@ impl Connection for Session {
 
 pub(super) fn failure(error: mysql_async::Error) -> Error {
     match error {
-        mysql_async::Error::Server(error) => Error::external(format!("{} (error {})", error.message, error.code)),
+        mysql_async::Error::Server(error) => {
+            let failure = Error::external(format!("{} (error {})", error.message, error.code));
+            match error.code {
+                KEY_WITHOUT_LENGTH => failure.with_help("give it one in `createTableColumnTypes`, as `id VARCHAR(64)`"),
+                _ => failure,
+            }
+        }
         mysql_async::Error::Io(cause) => Error::unavailable(cause),
         other => Error::external(other),
     }

@@ -35,7 +35,9 @@ fn read_as(stored: &mysql_async::Column) -> (DataType, Comparable) {
     let unsigned = stored.flags().contains(ColumnFlags::UNSIGNED_FLAG);
     let integer = |signed, wider| (if unsigned { wider } else { signed }, Order);
     match stored.column_type() {
-        MYSQL_TYPE_TINY | MYSQL_TYPE_BIT if length == 1 => (Boolean, Order),
+        // It may hold a 2, which must stop the read, and which `= TRUE` would drop in silence.
+        MYSQL_TYPE_TINY if length == 1 => (Boolean, Nulls),
+        MYSQL_TYPE_BIT if length == 1 => (Boolean, Order),
         MYSQL_TYPE_TINY => integer(Int8, Int16),
         MYSQL_TYPE_SHORT => integer(Int16, Int32),
         MYSQL_TYPE_INT24 => (Int32, Order),

@@ -24,6 +24,12 @@ impl Edition {
     }
 }
 
+/// The schema `sys` in the database of `table`. Its views and procedures know no other database.
+fn catalog_of(table: &TableName) -> String {
+    let database = table.qualifiers.iter().rev().nth(1);
+    database.map_or("sys".to_owned(), |name| Edition::SqlServer.quote(name) + ".sys")
+}
+
 fn between_transactions(ddl: &str) -> String {
     format!("COMMIT TRANSACTION; {ddl}; BEGIN TRANSACTION")
 }
@@ -87,9 +93,8 @@ impl Dialect for Edition {
         if *self == Self::Synapse {
             return between_transactions(&self.rename_object(from, to));
         }
-        // The procedure acts on the database that it is called in, and takes the new name as it stands.
-        let database = from.qualifiers.iter().rev().nth(1).map(|name| self.quote(name) + ".").unwrap_or_default();
-        format!("EXEC {database}sys.sp_rename {}, {}", string(&self.table(from)), string(&to.name))
+        // The procedure takes the new name as it stands.
+        format!("EXEC {}.sp_rename {}, {}", catalog_of(from), string(&self.table(from)), string(&to.name))
     }
 
     fn swap(&self, stage: &TableName, table: &TableName) -> Vec<String> {
@@ -111,9 +116,9 @@ impl Dialect for Edition {
 
     /// Values that are given for an identity column are kept.
     fn insert_from(&self, stage: &TableName, table: &TableName, columns: &str) -> String {
-        let (stage, table) = (self.table(stage), self.table(table));
+        let (catalog, stage, table) = (catalog_of(table), self.table(stage), self.table(table));
         let identity = format!(
-            "IF EXISTS (SELECT 1 FROM sys.identity_columns WHERE object_id = OBJECT_ID({}) \
+            "IF EXISTS (SELECT 1 FROM {catalog}.identity_columns WHERE object_id = OBJECT_ID({}) \
              AND CHARINDEX(QUOTENAME(name), {}) > 0) SET IDENTITY_INSERT {table}",
             string(&table),
             string(columns)

@@ -27,6 +27,9 @@ pub(super) struct TdsDriver {
 impl TdsDriver {
     pub fn read(reader: &mut OptionReader, edition: Edition) -> Option<Self> {
         let (server, mut config) = (Server::read(reader, 1433, "connectionTimeout"), Config::new());
+        if edition == Edition::Synapse {
+            reader.refuse("primaryKey", "is not taken by Synapse, which enforces no key");
+        }
         config.application_name("swiftwater");
         config.handshake_timeout(None);
         server.database.iter().for_each(|name| config.database(name));

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use swiftwater_engine::{Error, Result, RowStream};
+use swiftwater_engine::{Error, Result, RowStream, SaveMode};
 use tiberius::{ColumnData, Query, Row, TokenRow};
 use tokio::net::TcpStream;
 use tokio_util::compat::Compat;
@@ -102,6 +102,17 @@ impl Connection for Session {
     async fn exists(&mut self, table: &TableName) -> Result<bool> {
         let probe = format!("SELECT 1 WHERE OBJECT_ID({}) IS NOT NULL", string(&self.edition.table(table)));
         Ok(!self.rows(&probe).await?.is_empty())
+    }
+
+    /// A bare name is also looked up in `dbo`, but the table that replaced it would be in the user's own schema.
+    async fn check_existing(&mut self, table: &TableName, _mode: SaveMode, in_place: bool) -> Result<()> {
+        let name = string(&self.edition.table(table));
+        let elsewhere = format!("SELECT 1 WHERE OBJECT_SCHEMA_NAME(OBJECT_ID({name})) <> SCHEMA_NAME()");
+        if in_place || !table.qualifiers.is_empty() || self.rows(&elsewhere).await?.is_empty() {
+            return Ok(());
+        }
+        Err(Error::external("an overwrite would move it into the user's default schema")
+            .with_help(format!("name its schema, as in `dbo.{table}`")))
     }
 
     async fn load(&mut self, table: &TableName, schema: &SchemaRef, mut batches: RowStream) -> Result<()> {

@@ -73,6 +73,18 @@ async fn sqlite_keeps_its_four_types_and_the_save_modes() {
 }
 
 #[tokio::test]
+async fn a_table_is_copied_within_one_sqlite_file() {
+    let folder = Folder::new("sqlite");
+    let place = through_sqlite(&folder).await;
+    place.table("a").write(numbers(0..50_000).await, SaveMode::Append).await.unwrap();
+    for name in ["b", "a"] {
+        let rows = place.table("a").query("SELECT id, repeat('x', 100) AS filler FROM t").await.unwrap();
+        place.table(name).write(rows, SaveMode::Overwrite).await.unwrap();
+        assert_eq!(place.table(name).rows("SELECT count(filler) FROM t").await, ["50000"]);
+    }
+}
+
+#[tokio::test]
 async fn a_fraction_among_sqlites_integers_is_not_cut() {
     let folder = Folder::new("sqlite");
     let mixed = through_sqlite(&folder).await.table("(SELECT 1 AS id, 1 AS n UNION ALL SELECT 2, 2.5) AS m");

@@ -65,6 +65,7 @@ async fn a_value_that_its_type_cannot_hold_is_an_error_with_a_way_out() {
     for name in ["flag", "day", "big"] {
         assert_fails(table.try_rows(&format!("SELECT {name} FROM t")).await, &format!("column `{name}`"));
     }
+    assert_fails(table.try_rows("SELECT 1 FROM t WHERE flag").await, "column `flag`");
     let widened = table.with("customSchema", "flag INT, day STRING, big STRING");
     assert_eq!(widened.rows("SELECT * FROM t").await, [format!("2|0000-00-00|{big}")]);
 }

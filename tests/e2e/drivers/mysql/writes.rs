@@ -34,6 +34,7 @@ async fn names_stay_names() {
     let mut database = MariaDb::new().await;
     let table = database.place.table("`a``; DROP TABLE b -- :c`").with("primaryKey", "é");
     let rows = || select(r#"SELECT 1 AS "x`y", 2 AS "it's :named ?", 'k' AS "é", 4 AS "/* #""#);
+    assert_fails(table.write(rows(), SaveMode::Append).await, "createTableColumnTypes");
     let table_with_key = table.with("createTableColumnTypes", "`é` VARCHAR(5)");
     table_with_key.write(rows(), SaveMode::Append).await.unwrap();
     assert_fails(table.write(rows(), SaveMode::Append).await, "Duplicate entry");

@@ -121,6 +121,31 @@ async fn an_overwrite_is_one_transaction() {
 }
 
 #[tokio::test]
+async fn an_overwrite_moves_no_table_to_another_schema() {
+    let mock = with_tables("sqlserver").await;
+    mock.reply("OBJECT_SCHEMA_NAME", one_bigint(""));
+    assert_fails(mock.place.table("a").write(numbers(0..3).await, SaveMode::Overwrite).await, "`dbo.a`");
+    assert_eq!(changes(&mock), [""; 0]);
+    mock.place.table("dbo.a").write(numbers(0..3).await, SaveMode::Overwrite).await.unwrap();
+    mock.place.table("a").write(numbers(0..3).await, SaveMode::Append).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_identity_column_is_looked_for_in_the_tables_own_database() {
+    let mock = with_tables("sqlserver").await;
+    mock.place.table("shop.dbo.a").write(numbers(0..3).await, SaveMode::Append).await.unwrap();
+    let search = "FROM [shop].sys.identity_columns WHERE object_id = OBJECT_ID(N'[shop].[dbo].[a]')";
+    assert_has(&mock.heard().concat(), search);
+}
+
+#[tokio::test]
+async fn synapse_takes_no_primary_key() {
+    let mock = with_tables("sqldw").await;
+    let table = mock.place.table("a").with("primaryKey", "id");
+    assert_fails(table.write(numbers(0..3).await, SaveMode::Overwrite).await, "enforces no key");
+}
+
+#[tokio::test]
 async fn synapse_gets_no_ddl_within_a_transaction() {
     let mock = with_tables("sqldw").await;
     mock.place.table("a").write(numbers(0..3).await, SaveMode::Overwrite).await.unwrap();
