@@ -16,12 +16,14 @@ pub struct BatchLimit {
     lag: usize,
     quick_batches: usize,
     excuses_one: bool,
+    /// Absent where a time belongs to an earlier batch.
+    overhead: Option<Overhead>,
 }
 
 impl BatchLimit {
     /// Keeps an actor's turn to about a millisecond.
     pub fn for_turns() -> Self {
-        Self::new(Duration::from_millis(1), 1)
+        Self { overhead: Some(Overhead::default()), ..Self::new(Duration::from_millis(1), 1) }
     }
 
     /// Keeps the work that queues in a lane to a fraction of a second. Lanes swallow the first batches of any size at
@@ -31,7 +33,7 @@ impl BatchLimit {
     }
 
     fn new(target: Duration, lag: usize) -> Self {
-        Self { rows: FIRST, target, lag, quick_batches: 0, excuses_one: false }
+        Self { rows: FIRST, target, lag, quick_batches: 0, excuses_one: false, overhead: None }
     }
 
     pub fn rows(&self) -> usize {
@@ -44,11 +46,14 @@ impl BatchLimit {
     }
 
     pub fn observe(&mut self, rows: usize, took: Duration) {
-        if took > 2 * self.target {
+        let overhead =
+            self.overhead.as_mut().map_or(Duration::ZERO, |overhead| overhead.learn(rows, took, self.target));
+        let target = self.target + 2 * overhead;
+        if took > 2 * target {
             if !std::mem::take(&mut self.excuses_one) {
                 self.set(self.rows / 2);
             }
-        } else if took < self.target && rows >= self.rows {
+        } else if took < target && rows >= self.rows {
             self.quick_batches += 1;
             if self.quick_batches == self.lag {
                 self.set(self.rows * 2);
@@ -61,14 +66,50 @@ impl BatchLimit {
     }
 }
 
+/// The time that a batch takes whatever its size, where that is beyond the target. Smaller batches would only multiply it.
+#[derive(Default)]
+struct Overhead {
+    time: Duration,
+    last_slow: Option<(usize, Duration)>,
+}
+
+impl Overhead {
+    fn learn(&mut self, rows: usize, took: Duration, target: Duration) -> Duration {
+        if rows == 0 {
+            return self.time;
+        }
+        self.time = self.time.min(took);
+        if took < target {
+            *self = Self::default();
+        } else if let Some(last) = self.last_slow.replace((rows, took)) {
+            let ((few, time_of_few), (many, time_of_many)) = (last.min((rows, took)), last.max((rows, took)));
+            if many >= 2 * few && time_of_few > time_of_many * 3 / 4 {
+                self.time = time_of_few.min(time_of_many);
+            }
+        }
+        self.time
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn settle(cost_per_row: Duration) -> usize {
-        let mut limit = BatchLimit::for_turns();
-        (0..20).for_each(|_| limit.observe(limit.rows(), cost_per_row * limit.rows() as u32));
+    fn settle_from(limit: &mut BatchLimit, cost_per_batch: Duration, cost_per_row: Duration) -> usize {
+        (0..20).for_each(|_| limit.observe(limit.rows(), cost_per_batch + cost_per_row * limit.rows() as u32));
         limit.rows()
+    }
+
+    fn settle(cost_per_row: Duration) -> usize {
+        settle_from(&mut BatchLimit::for_turns(), Duration::ZERO, cost_per_row)
+    }
+
+    #[test]
+    fn a_cost_for_each_batch_makes_batches_large_for_as_long_as_it_lasts() {
+        let (mut limit, cost_per_row) = (BatchLimit::for_turns(), Duration::from_micros(10));
+        assert_eq!(settle_from(&mut limit, Duration::from_millis(30), cost_per_row), LARGEST);
+        limit.observe(1, cost_per_row);
+        assert_eq!(settle_from(&mut limit, Duration::ZERO, cost_per_row), 128);
     }
 
     #[test]
