@@ -7,7 +7,7 @@ mod decode;
 mod dialect;
 mod link;
 mod load;
-mod replace;
+pub(super) mod replace;
 mod types;
 
 use arrow::datatypes::SchemaRef;

@@ -94,6 +94,10 @@ impl Connection for RedshiftConnection {
         self.0.exists(&RedshiftDialect::default().table(table)).await
     }
 
+    async fn full_name(&mut self, table: &TableName) -> Result<TableName> {
+        super::batch::replace::full_name(&self.0, table).await
+    }
+
     async fn load(&mut self, table: &TableName, schema: &SchemaRef, mut rows: RowStream) -> Result<()> {
         let dialect = RedshiftDialect::default();
         let names = schema.fields().iter().map(|field| dialect.quote(field.name())).collect::<Vec<_>>();
