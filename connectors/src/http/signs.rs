@@ -12,6 +12,8 @@ use super::json::FieldPath;
 use super::rows::{Page, Rows};
 use super::service::{Reply, Service};
 
+const FAILURE_FIELDS: [&str; 7] = ["code", "data", "detail", "message", "ok", "status", "success"];
+
 /// Counts a page's rows, which takes a parse that few pages need.
 type Count<'a> = dyn Fn() -> u64 + 'a;
 
@@ -22,6 +24,8 @@ pub fn refuse_failure(service: &Service, rows: &Rows, page: &Page, reply: &Reply
         Error::unavailable("the answer is 202 Accepted, so its rows are not ready")
     } else if start.starts_with("<html") || start.starts_with("<!doctype html") {
         Error::external("it is a web page, and not JSON or CSV").with_help("check `url` and the credentials")
+    } else if start.is_empty() && rows.field().is_some() && reply.answer.status != StatusCode::NO_CONTENT {
+        Error::unavailable("the answer is blank")
     } else if let Some(complaint) = complaint_in(rows, page) {
         Error::external(format!("it has an error and no rows: {}", service.quote(&complaint.to_string(), &reply.sent)))
     } else {
@@ -32,10 +36,15 @@ pub fn refuse_failure(service: &Service, rows: &Rows, page: &Page, reply: &Reply
 
 fn complaint_in(rows: &Rows, page: &Page) -> Option<Value> {
     // The search spares nearly every page a second parse.
-    if rows.field().is_none() || !page.text.contains("\"error") || rows.count(page).is_ok_and(|count| count > 0) {
+    if !page.text.contains("\"error") || rows.field().is_some() && rows.count(page).is_ok_and(|count| count > 0) {
         return None;
     }
     let body: Value = serde_json::from_str(&page.text).unwrap_or_default();
+    // With no `recordsField` an object is a row, unless it has only the fields of a failure.
+    let is_of_failure = |key: &String| key.starts_with("error") || FAILURE_FIELDS.contains(&key.as_str());
+    if rows.field().is_none() && !body.as_object()?.keys().all(is_of_failure) {
+        return None;
+    }
     ["error", "errors"].into_iter().map(|key| &body[key]).find(|value| is_set(value)).cloned()
 }
 

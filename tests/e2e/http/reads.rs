@@ -87,11 +87,16 @@ async fn a_failure_with_a_good_status_is_not_the_end_of_the_table() -> Result<()
         (ok(json!({"data": null, "errors": [{"message": "slow down"}]})), "slow down"),
         (ok(json!({"data": [], "error": "dummy-token has expired"})), "*** has expired"),
         (ResponseTemplate::new(202), "not ready"),
+        (ResponseTemplate::new(200), "blank"),
     ] {
         assert_refused(read(second).await, &["page 2 of", phrase]);
     }
     assert_eq!(read(ok(json!({"data": [], "errors": []}))).await?, numbered([1]));
 
+    let server = serving(ok(json!({"ok": false, "error": "no such list"}))).await;
+    assert_refused(rows(Http::new(server.uri())).await, &["no such list"]);
+    let server = serving(ok(json!({"job": 7, "error": "disk full"}))).await;
+    assert_eq!(rows(Http::new(server.uri())).await?, json!([{"job": 7, "error": "disk full"}]));
     let server = serving(ok("<!DOCTYPE html>\n<p>Sign in</p>\n")).await;
     assert_refused(rows(Http::new(server.uri()).csv()).await, &["web page"]);
     let server = serving(ok(json!({"data": {"items": numbered([1])}}))).await;
