@@ -45,10 +45,7 @@ impl HttpTable {
             read_method(&mut options, if body.is_some() { &[Method::POST] } else { &[Method::GET, Method::POST] });
         let max_answer_bytes = read_bytes(&mut options, "maxPageBytes").unwrap_or(64 << 20);
         let schema = options.parsed("schema", parse_schema);
-        let refresh_interval = options.duration("refreshInterval");
-        if refresh_interval == Some(Duration::ZERO) {
-            options.fail(Error::invalid("option `refreshInterval` must be above 0").for_option("refreshInterval"));
-        }
+        let refresh_interval = options.refresh_interval();
         options.finish()?;
         let service = service.expect("its mistakes have been reported");
         let accepted = if matches!(rows, Rows::Csv(_)) { "text/csv, */*;q=0.1" } else { "application/json, */*;q=0.1" };

@@ -64,9 +64,8 @@ impl IntoSink for Redis {
 #[async_trait]
 impl IntoTable for Redis {
     async fn into_table(self) -> Result<Arc<dyn Table>> {
-        let (key, (schema, key_column, refresh_interval)) = self.read(|options| {
-            (options.required("schema"), options.text("keyColumn"), options.duration("refreshInterval"))
-        })?;
+        let (key, (schema, key_column, refresh_interval)) =
+            self.read(|options| (options.required("schema"), options.text("keyColumn"), options.refresh_interval()))?;
         let schema = columns(&schema)?;
         let key_column = key_column.map(|name| json::key_column(&schema, &name)).transpose()?;
         Ok(Arc::new(HashTable { key, schema, key_column, refresh_interval }))

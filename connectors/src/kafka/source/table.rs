@@ -31,7 +31,7 @@ impl KafkaTable {
         let mut reader = options.reader();
         let mut options = SourceOptions::read(&mut reader);
         options.poll_timeout.get_or_insert(Duration::from_secs(120));
-        let (end, refresh_interval) = (Bound::ending(&mut reader), reader.duration("refreshInterval"));
+        let (end, refresh_interval) = (Bound::ending(&mut reader), reader.refresh_interval());
         reader.finish()?;
         let options = Arc::new(options);
         options.clone().require_topics().await?;
