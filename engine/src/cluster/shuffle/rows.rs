@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::MetadataVersion;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
+use arrow_select::dictionary::garbage_collect_any_dictionary;
 
 use crate::Result;
 
@@ -32,8 +33,8 @@ impl RowWriter {
         if self.has_dictionaries {
             self.stream = begin_stream(&self.schema)?;
         }
-        let (columns, options) = (columns.into_iter().map(compact).collect(), RecordBatchOptions::new());
-        let options = options.with_row_count(Some(rows)).with_match_field_names(false);
+        let columns = columns.into_iter().map(compact).collect::<Result<Vec<_>>>()?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
         self.stream.get_mut().clear();
         self.stream.write(&RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)?;
         out.extend_from_slice(self.stream.get_ref());
@@ -66,11 +67,16 @@ fn begin_stream(schema: &SchemaRef) -> Result<StreamWriter<Vec<u8>>> {
     Ok(StreamWriter::try_new_with_options(Vec::new(), schema, options)?)
 }
 
-/// Some rows of a view array keep the bytes of all the others.
-fn compact(column: ArrayRef) -> ArrayRef {
-    match column.data_type() {
-        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-        _ => column,
-    }
+/// Some rows of a view array or a dictionary keep the values of all the others, also inside a list or a struct.
+fn compact(column: ArrayRef) -> Result<ArrayRef> {
+    let outer = match column.data_type() {
+        DataType::Utf8View => return Ok(Arc::new(column.as_string_view().gc())),
+        DataType::BinaryView => return Ok(Arc::new(column.as_binary_view().gc())),
+        DataType::Dictionary(..) => garbage_collect_any_dictionary(column.as_any_dictionary())?.to_data(),
+        other if other.is_nested() => column.to_data(),
+        _ => return Ok(column),
+    };
+    let inner = outer.child_data().iter().map(|child| compact(make_array(child.clone())).map(|child| child.to_data()));
+    let inner = inner.collect::<Result<Vec<_>>>()?;
+    Ok(make_array(outer.into_builder().child_data(inner).build()?))
 }

@@ -1,6 +1,8 @@
 use std::task::{Context, Poll, Waker};
 
-use arrow::array::{ArrayRef, AsArray, DictionaryArray, Int64Array, NullArray, RecordBatch, StringViewArray};
+use arrow::array::{
+    ArrayRef, AsArray, DictionaryArray, Int64Array, NullArray, RecordBatch, StringViewArray, StructArray,
+};
 use arrow::datatypes::{Int32Type, Int64Type};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -119,6 +121,19 @@ fn rows_of_any_size_and_type_keep_their_values_and_tags() {
         let received = Batch::concat(frames.iter().flat_map(|(_, frame)| receiver.unpack(frame).unwrap()).collect());
         assert_eq!(received.map(|batch| (batch.rows, batch.tags)), Ok((batch.rows, batch.tags)));
     }
+}
+
+#[test]
+fn a_frame_leaves_out_the_values_of_other_rows() {
+    let long = "x".repeat(300_000);
+    let words: ArrayRef = Arc::new(DictionaryArray::<Int32Type>::from_iter([&*long, "red"]));
+    let texts: ArrayRef = Arc::new(StringViewArray::from(vec![&*long, "too long to lie in its view"]));
+    let nested: ArrayRef = Arc::new(StructArray::try_from(vec![("texts", texts)]).unwrap());
+    let rows = RecordBatch::try_from_iter([("words", words), ("nested", nested)]).unwrap().slice(1, 1);
+    let (shuffle, batch) = (shuffle_of(&rows, Vec::new()), Batch { rows: rows.clone(), tags: vec![tag(0, 0)] });
+    let (_, frame) = send(&shuffle, 0, 1, vec![Message::Rows(batch)]).remove(0);
+    assert!(frame.len() < 4096, "{} bytes", frame.len());
+    assert_eq!(receiver(&shuffle).unpack(&frame).unwrap().unwrap().rows.columns(), rows.columns());
 }
 
 #[test]
