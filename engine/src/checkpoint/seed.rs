@@ -8,7 +8,7 @@ use super::manifest::{Checkpoint, Manifest, SavedOperator, StateFile};
 use super::{Claim, Location, Store};
 use crate::cluster::Share;
 use crate::state::{Delta, Index, KEY_GROUPS};
-use crate::{Error, Positions, Result, Stage};
+use crate::{Error, ErrorKind, Positions, Result, Stage};
 
 /// More of a file than this waits on local disk while the rest is read.
 const MOST_IN_MEMORY: usize = 16 << 20;
@@ -25,6 +25,16 @@ pub struct Seed {
 }
 
 impl Seed {
+    /// For a full refresh. Planting refuses a damaged manifest, since it cannot tell whose it was. Blocks.
+    pub fn discard_if_damaged(place: &Location) -> Result<()> {
+        match place.newest() {
+            Err(error) if error.kind() == ErrorKind::Checkpoint => {
+                Store::open(place, Uuid::new_v4())?.claim(Claim::FullRefresh, |_| Ok(())).map(drop)
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
     /// Does nothing if the task has its checkpoint. Blocks.
     pub fn plant(&self) -> Result<()> {
         if let Location::Folder(path) = &self.place {

@@ -91,6 +91,10 @@ impl ClusterFlow {
         std::iter::once(names).chain((1..).zip(&self.parts).map(describe)).collect()
     }
 
+    pub(super) fn place_of_task(&self, part: usize, share: usize) -> Location {
+        self.root.join("tasks").join(&format!("{part}-{share}"))
+    }
+
     pub(super) async fn plan_task(&self, name: String, storage: Location, task: ClusterTask) -> Result<Dataflow> {
         let letters = SinkInput { schema: dead_letter_schema(), kind: RowKind::DeadLetters };
         let dead_letters = OptionFuture::from(self.sinks.dead_letters.as_ref().map(|sink| sink.plan(&letters)));

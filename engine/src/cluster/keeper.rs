@@ -138,7 +138,7 @@ impl Keeper {
                 topics: flow.topics(cluster),
                 sending: flow.parts[part - 1].sending.clone(),
             };
-            let place = flow.root.join("tasks").join(&format!("{part}-{}", share.index));
+            let place = flow.place_of_task(part, share.index);
             let dataflow = flow.plan_task(name.to_owned(), place.clone(), task).await?;
             let id = Uuid::from_u128(cluster.as_u128() ^ (part << 16 | share.index) as u128);
             let seed = Seed { root: flow.root.clone(), cluster, place, id, share, stage: dataflow.stage.clone() };

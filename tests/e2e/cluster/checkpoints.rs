@@ -58,6 +58,7 @@ async fn topics_are_created_trimmed_and_replaced_and_belong_to_one_checkpoint() 
     copy.stop().await;
 
     shop.database.execute("TRUNCATE totals").await;
+    shop.folder.write("checkpoints/totals/tasks/2-0/manifest-000000999999.json", "damaged");
     let mut fresh = shop.start(&["--full-refresh", "--shares", "2"]);
     shop.is_shared_by(&mut [&mut fresh], 2).await;
     shop.is_exact().await;
