@@ -17,17 +17,24 @@ fn place() -> PathBuf {
     std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map_or_else(default, PathBuf::from)
 }
 
-/// It has no name, so the system frees it however the process ends.
-pub fn file() -> io::Result<File> {
-    fs::create_dir_all(place())?;
-    tempfile::tempfile_in(place())
+/// It has no name, so the system frees it however the process ends. `None` if the place cannot be written.
+pub fn file() -> io::Result<Option<File>> {
+    file_in(&place())
+}
+
+fn file_in(place: &Path) -> io::Result<Option<File>> {
+    let file = fs::create_dir_all(place).and_then(|()| tempfile::tempfile_in(place));
+    file.map(Some).or_else(|cause| if is_wrong_place(&cause) { Ok(None) } else { Err(cause) })
 }
 
 /// A disk that is full or failing may come back. A wrong place does not mend itself.
+fn is_wrong_place(cause: &io::Error) -> bool {
+    matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | NotADirectory | AlreadyExists)
+}
+
 pub fn failure(cause: io::Error) -> Error {
     let message = format!("cannot keep state on disk in {}: {cause}", place().display());
-    let is_wrong_place = matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | NotADirectory | AlreadyExists);
-    let error = if is_wrong_place { Error::external(message) } else { Error::unavailable(message) };
+    let error = if is_wrong_place(&cause) { Error::external(message) } else { Error::unavailable(message) };
     error.with_help(format!("set `{VARIABLE}` to a writable folder with enough space, or raise `stateMemory`"))
 }
 
@@ -79,4 +86,16 @@ fn remove_abandoned(place: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_that_cannot_be_written_gives_no_file_and_no_error() {
+        let (folder, not_a_folder) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        assert!(file_in(folder.path()).unwrap().is_some());
+        assert!(file_in(not_a_folder.path()).unwrap().is_none());
+    }
 }

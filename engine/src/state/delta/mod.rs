@@ -58,10 +58,11 @@ impl Delta {
         if self.sections.iter().map(|section| section.tail.len()).sum::<usize>() <= bytes {
             return Ok(());
         }
-        let file = match &mut self.overflow {
-            Some(file) => file,
-            none => none.insert(Arc::new(scratch::file().map_err(scratch::failure)?)),
-        };
+        if self.overflow.is_none() {
+            self.overflow = scratch::file().map_err(scratch::failure)?.map(Arc::new);
+        }
+        // With no disk to write to, no key has left memory either, so the state fits there.
+        let Some(file) = &self.overflow else { return Ok(()) };
         self.sections.iter_mut().try_for_each(|section| section.move_tail_to(file)).map_err(scratch::failure)
     }
 
