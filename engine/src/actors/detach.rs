@@ -47,8 +47,7 @@ impl Detachable {
         // A handler finds the same runtime as on the arbiter.
         let runtime = tokio::runtime::Handle::current();
         let run = move || {
-            let _runtime = runtime.enter();
-            futures::executor::block_on(async {
+            runtime.block_on(async {
                 let work = poll_fn(|cx| {
                     waker.register(cx.waker());
                     poll_steps(&shared, &tether, &halted, cx)
