@@ -1,5 +1,6 @@
-"""Serves fakesnow on the loopback port that is the argument, with three of its gaps filled."""
+"""Serves fakesnow on the loopback port that is the argument, with four of its gaps filled."""
 
+import asyncio
 import functools
 import sys
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 import uvicorn
 from fakesnow import arrow, copy_into
 from fakesnow.server import app, shared_fs
+from starlette.types import Receive, Scope, Send
 
 # fakesnow forgets a stage's file format and assumes CSV. The ADBC driver's stage holds Parquet.
 vars(copy_into)["CopyParams"] = functools.partial(copy_into.CopyParams, file_format=copy_into.ReadParquet())
@@ -26,4 +28,13 @@ def with_nulls(times: "pa.ChunkedArray[pa.TimestampScalar]") -> pa.StructArray:
 
 vars(arrow)["timestamp_to_sf_struct"] = with_nulls
 
-uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=False)
+turn = asyncio.Lock()
+
+
+async def one_at_a_time(scope: Scope, receive: Receive, send: Send) -> None:
+    """The driver uploads and copies at once in one session, which fakesnow refuses."""
+    async with turn:
+        await app(scope, receive, send)
+
+
+uvicorn.run(one_at_a_time, host="127.0.0.1", port=int(sys.argv[1]), lifespan="off", access_log=False)
