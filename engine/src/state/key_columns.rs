@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 
 use super::Keys;
-use super::record::take_varint;
+use crate::varint::take_length;
 use crate::{Error, Result};
 
 impl Keys {
@@ -63,12 +63,12 @@ impl Column {
         match &mut self.layout {
             Layout::Fixed { width, bytes } => bytes.extend_from_slice(key.split_off(..*width)?),
             Layout::Sized { lengths, bytes } => {
-                let length = *lengths.push_mut(take_varint(key)?);
+                let length = *lengths.push_mut(take_length(key)?);
                 bytes.extend(key.split_off(..length)?);
             }
             Layout::Struct(fields) => fields.iter_mut().try_for_each(|field| field.read(key))?,
             Layout::List { lengths, items } => {
-                (0..*lengths.push_mut(take_varint(key)?)).try_for_each(|_| items.read(key))?
+                (0..*lengths.push_mut(take_length(key)?)).try_for_each(|_| items.read(key))?
             }
         }
         Some(())

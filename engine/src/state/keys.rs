@@ -6,7 +6,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, downcast_dictionary_array, downcast_primitive_array};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, ToByteSlice};
 
-use super::record::put_varint;
+use crate::varint::put_length;
 use crate::{Error, Result};
 
 /// Also the most actors that one stateful step can have.
@@ -113,7 +113,7 @@ fn encoder(array: &dyn Array) -> Result<Encoder<'_>> {
             let (offsets, encode_item) = (lists.value_offsets(), encoder(lists.values())?);
             nullable(array, move |row, out| {
                 let items = offsets[row] as usize..offsets[row + 1] as usize;
-                put_varint(out, items.len());
+                put_length(out, items.len());
                 items.for_each(|item| encode_item(item, out));
             })
         }
@@ -148,7 +148,7 @@ fn nullable<'a>(array: &'a dyn Array, encode_value: impl Fn(usize, &mut Vec<u8>)
 fn sized<'a, A: Array>(array: &'a A, bytes_of: impl Fn(&'a A, usize) -> &'a [u8] + 'a) -> Encoder<'a> {
     nullable(array, move |row, out| {
         let bytes = bytes_of(array, row);
-        put_varint(out, bytes.len());
+        put_length(out, bytes.len());
         out.extend_from_slice(bytes);
     })
 }

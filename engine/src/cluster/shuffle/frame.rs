@@ -5,7 +5,7 @@
 //! tag before, and its partition is spelled out only the first time in a frame.
 
 use crate::time::Mark;
-use crate::{Partition, Tag};
+use crate::{Partition, Tag, varint};
 
 const FORMAT: i64 = 1;
 
@@ -74,18 +74,12 @@ pub fn read(bytes: &mut &[u8]) -> Option<(Header, Vec<Place>)> {
 
 #[inline]
 fn put(out: &mut Vec<u8>, number: i64) {
-    let mut rest = (number << 1 ^ number >> 63) as u64;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
+    varint::put(out, (number << 1 ^ number >> 63) as u64);
 }
 
 #[inline]
 fn take(bytes: &mut &[u8]) -> Option<i64> {
-    let length = bytes.iter().position(|byte| byte & 0x80 == 0)? + 1;
-    let zigzag = bytes.split_off(..length)?.iter().rfold(0, |number, byte| number << 7 | u64::from(byte & 0x7f));
+    let zigzag = varint::take(bytes)?;
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
