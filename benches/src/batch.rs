@@ -101,7 +101,7 @@ impl BatchBench {
         let (folder, url, partitions) = (Folder::new("batch"), database.url(), self.partitions);
         let table = format!("format = 'postgresql'\nurl = '{url}'\ndbtable = 'payments'\nnumPartitions = {partitions}");
         let file = folder.write("batch.toml", format!("[{group}.payments]\n{table}\n{options}"));
-        let mut program = Command::new(std::env::current_exe()?.with_file_name("swiftwater"));
+        let mut program = Command::new(crate::beside_harness("swiftwater")?);
         measure(program.arg(command).arg(file).args(arguments)).await
     }
 

@@ -92,3 +92,8 @@ async fn main() -> Result<()> {
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
+
+/// A program that was built together with this one.
+fn beside_harness(name: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
+}

@@ -57,8 +57,7 @@ impl Rig {
     pub async fn start(broker: &Broker, shape: &'static Shape, copies: Option<usize>) -> Result<Self> {
         let (topic, output) = tokio::join!(broker.topic(shape.partitions), broker.topic(shape.partitions));
         let (folder, name) = (Folder::new("cluster"), unique("bench"));
-        let (file, program) =
-            (folder.write("totals.toml", PIPELINE), std::env::current_exe()?.with_file_name("swiftwater"));
+        let (file, program) = (folder.write("totals.toml", PIPELINE), crate::beside_harness("swiftwater")?);
         let start = |_| {
             let (mut command, port) = (Command::new(&program), free_port());
             command.arg("run").arg(&file).args(["--listen", &port.to_string()]).args(copies.map(|_| "--cluster"));

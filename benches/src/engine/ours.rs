@@ -51,7 +51,7 @@ fn pipeline_file(run: &Run) -> Result<PipelineFile> {
 }
 
 fn binary(given: &Option<PathBuf>, name: &str, flag: &str) -> Result<Command> {
-    let binary = given.clone().unwrap_or(std::env::current_exe()?.with_file_name(name));
+    let binary = given.clone().unwrap_or(crate::beside_harness(name)?);
     ensure!(binary.is_file(), "{} does not exist; build it, or pass {flag}", binary.display());
     Ok(Command::new(binary))
 }

@@ -41,7 +41,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn start(&self) -> Result<Process> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("swiftwater"));
+        let mut command = Command::new(crate::beside_harness("swiftwater")?);
         command.args(["feed", "start", "--schema", "public", "--url", &self.database.url(), "--to"]);
         Ok(Process::spawn(command.arg(self.folder.path())))
     }

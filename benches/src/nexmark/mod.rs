@@ -68,7 +68,7 @@ impl Nexmark {
         let setting = Setting {
             brokers: servers.broker.brokers().into(),
             side_input: folder.write("side_input.csv", events::side_input()),
-            swiftwater: self.swiftwater.unwrap_or(std::env::current_exe()?.with_file_name("swiftwater")),
+            swiftwater: self.swiftwater.unwrap_or(crate::beside_harness("swiftwater")?),
         };
         let runners = self.engines.iter().map(|&engine| Ok((engine, Runner::start(engine, &setting)?)));
         let mut contest = Contest { broker: &servers.broker, runners: runners.collect::<Result<_>>()? };
