@@ -128,6 +128,13 @@ async fn a_secret_stays_out_of_the_file_and_a_file_is_not_overwritten() {
     assert_has(&fs::read_to_string(folder.path().join("p.toml")).unwrap(), r#""kafka.client.id" = "${SECRET}""#);
 }
 
+/// What Cargo makes of a project's manifest.
+async fn package(project: &Path) -> serde_json::Value {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(project);
+    json_lines(&Process::run(&mut cargo).await)[0]["packages"][0].clone()
+}
+
 #[tokio::test]
 async fn the_rust_project_is_the_compiled_example_and_depends_on_this_repository() {
     let folder = Folder::new("init");
@@ -136,11 +143,17 @@ async fn the_rust_project_is_the_compiled_example_and_depends_on_this_repository
         (folder.path().join("apps/shop"), Path::new(env!("CARGO_MANIFEST_DIR")).join("../pipelines"));
     assert_eq!(fs::read(project.join("src/main.rs")).unwrap(), fs::read(library.join("examples/starter.rs")).unwrap());
 
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(&project);
-    let package = &json_lines(&Process::run(&mut cargo).await)[0]["packages"][0];
+    let package = package(&project).await;
     assert_eq!((&package["name"], &package["targets"][0]["kind"]), (&json!("shop"), &json!(["bin"])));
     assert_eq!(package["dependencies"][0]["path"], json!(library.canonicalize().unwrap()));
+}
+
+#[tokio::test]
+async fn a_rust_project_can_depend_on_a_git_url() {
+    let folder = Folder::new("init");
+    let url = format!("file://{}/swiftwater.git", folder.path().display());
+    Process::run(&mut swiftwater(&folder, &["init", "shop", "--rust", "--repository", &url])).await;
+    assert_eq!(package(&folder.path().join("shop")).await["dependencies"][0]["source"], json!(format!("git+{url}")));
 }
 
 #[tokio::test]

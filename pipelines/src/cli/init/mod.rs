@@ -6,7 +6,7 @@ mod topic;
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use swiftwater_engine::{Error, Result};
 use topic::TopicFlags;
@@ -24,9 +24,9 @@ pub(super) struct InitFlags {
     /// Write a Cargo project to the folder NAME
     #[arg(long, conflicts_with = "from_topic")]
     rust: bool,
-    /// Where Swiftwater's source is [default: where this program was built from]
-    #[arg(long, value_name = "FOLDER", requires = "rust")]
-    repository: Option<PathBuf>,
+    /// Swiftwater's source, as a folder or a git URL [default: the folder that this program was built from]
+    #[arg(long, value_name = "FOLDER|URL", requires = "rust")]
+    repository: Option<String>,
 }
 
 pub(super) async fn init(InitFlags { name, topic, rust, repository }: InitFlags) -> Result<()> {
