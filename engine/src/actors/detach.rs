@@ -2,10 +2,9 @@
 //!
 //! The actor stays where it is, to answer its mail. Its task goes on at the same lanes from a thread of its own.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::{poll_fn, select};
 use futures::task::AtomicWaker;
@@ -14,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::activity::Activity;
 use super::operator_task::OperatorTask;
-use super::worker::{Measures, Task, Tether};
+use super::worker::{Measures, Task, Tether, Turn};
 use crate::{Error, Result};
 
 pub struct Detachable {
@@ -64,15 +63,16 @@ impl Detachable {
 
 /// Ready when the task must take no further step.
 fn poll_steps(shared: &Mutex<Shared>, tether: &Tether, halted: &CancellationToken, cx: &mut Context<'_>) -> Poll<()> {
-    while !tether.ended.is_cancelled() && !halted.is_cancelled() {
-        let (mut shared, started) = (shared.lock(), Instant::now());
-        let step = catch_unwind(AssertUnwindSafe(|| shared.task.poll_step(cx)));
-        shared.busy += started.elapsed();
-        // A report waits for one step at most.
-        MutexGuard::unlock_fair(shared);
-        if let Err(error) = ready!(step.unwrap_or_else(|panic| Poll::Ready(Err(Error::from_panic(panic))))) {
-            tether.failures.send(error).ok();
-            break;
+    while !halted.is_cancelled() {
+        let mut guard = shared.lock();
+        let Shared { task, busy } = &mut *guard;
+        let turn = tether.give_turn(task, busy, cx);
+        // A report waits for one turn at most.
+        MutexGuard::unlock_fair(guard);
+        match turn {
+            Turn::Last => break,
+            Turn::Waiting => return Poll::Pending,
+            Turn::TimeIsUp => {}
         }
     }
     Poll::Ready(())

@@ -56,6 +56,41 @@ pub struct Tether {
     pub lease: Option<Lease>,
 }
 
+/// How a task's turn ended.
+pub enum Turn {
+    /// It must take no further step.
+    Last,
+    Waiting,
+    TimeIsUp,
+}
+
+impl Tether {
+    /// Steps `task` until it has to wait or has had its time, which is added to `busy`.
+    pub fn give_turn(&self, task: &mut impl Task, busy: &mut Duration, cx: &mut task::Context<'_>) -> Turn {
+        if self.ended.is_cancelled() {
+            return Turn::Last;
+        }
+        let started = Instant::now();
+        let turn = self.guarded(|| {
+            self.lease.as_ref().map_or(Ok(()), Lease::check)?;
+            while task.poll_step(cx)?.is_ready() {
+                if started.elapsed() >= TURN {
+                    return Ok(Turn::TimeIsUp);
+                }
+            }
+            Ok(Turn::Waiting)
+        });
+        *busy += started.elapsed();
+        turn.unwrap_or(Turn::Last)
+    }
+
+    /// Turns an error or a panic into the failure of this flow, and no other.
+    fn guarded<R>(&self, work: impl FnOnce() -> Result<R>) -> Option<R> {
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        outcome.map_err(Error::from_panic).flatten().map_err(|error| self.failures.send(error)).ok()
+    }
+}
+
 pub struct Worker<T> {
     task: T,
     tether: Tether,
@@ -68,10 +103,8 @@ impl<T: Task> Worker<T> {
         Self { task, tether, busy: Duration::ZERO }
     }
 
-    /// Turns an error or a panic into the failure of this flow, and no other.
     pub fn guarded<R>(&mut self, work: impl FnOnce(&mut T) -> Result<R>) -> Option<R> {
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut self.task)));
-        outcome.map_err(Error::from_panic).flatten().map_err(|error| self.tether.failures.send(error)).ok()
+        self.tether.guarded(|| work(&mut self.task))
     }
 }
 
@@ -95,24 +128,12 @@ impl<T: Task> ActorFuture<Worker<T>> for Pump {
         _: &mut Context<Worker<T>>,
         cx: &mut task::Context<'_>,
     ) -> Poll<()> {
-        if worker.tether.ended.is_cancelled() {
-            return Poll::Ready(());
+        match worker.tether.give_turn(&mut worker.task, &mut worker.busy, cx) {
+            Turn::Last => return Poll::Ready(()),
+            Turn::Waiting => {}
+            // Unlike waking ourselves, this lets the arbiter look at its sockets and timers first.
+            Turn::TimeIsUp => _ = pin!(tokio::task::yield_now()).poll(cx),
         }
-        if let Some(Err(lapse)) = worker.tether.lease.as_ref().map(Lease::check) {
-            worker.tether.failures.send(lapse).ok();
-            return Poll::Ready(());
-        }
-        let turn = Instant::now();
-        while turn.elapsed() < TURN {
-            let Some(step) = worker.guarded(|task| Ok(task.poll_step(cx)?)) else { return Poll::Ready(()) };
-            if step.is_pending() {
-                worker.busy += turn.elapsed();
-                return Poll::Pending;
-            }
-        }
-        worker.busy += turn.elapsed();
-        // Unlike waking ourselves, this lets the arbiter look at its sockets and timers first.
-        let _ = pin!(tokio::task::yield_now()).poll(cx);
         Poll::Pending
     }
 }
