@@ -7,6 +7,7 @@ use super::lane::LANE_BATCHES;
 const SMALLEST: usize = 4;
 const FIRST: usize = 16;
 const LARGEST: usize = 2048;
+const LANE_LAG: usize = 2 * LANE_BATCHES;
 
 /// The most rows to take at once. It doubles while full batches are quick, and halves when one is slow.
 pub struct BatchLimit {
@@ -16,24 +17,29 @@ pub struct BatchLimit {
     lag: usize,
     quick_batches: usize,
     excuses_one: bool,
-    /// Absent where a time belongs to an earlier batch.
-    overhead: Option<Overhead>,
+    fixed_cost: FixedCost,
+}
+
+/// What a batch takes whatever its size. Smaller batches would only multiply it.
+enum FixedCost {
+    OfSteps(StepCost),
+    OfWrites(WriteCost),
 }
 
 impl BatchLimit {
     /// Keeps an actor's turn to about a millisecond.
     pub fn for_turns() -> Self {
-        Self { overhead: Some(Overhead::default()), ..Self::new(Duration::from_millis(1), 1) }
+        Self::new(Duration::from_millis(1), 1, FixedCost::OfSteps(StepCost::default()))
     }
 
     /// Keeps the work that queues in a lane to a fraction of a second. Lanes swallow the first batches of any size at
     /// once, however slow the actor behind them is.
     pub fn for_lanes() -> Self {
-        Self::new(Duration::from_millis(50), 2 * LANE_BATCHES)
+        Self::new(Duration::from_millis(50), LANE_LAG, FixedCost::OfWrites(WriteCost::default()))
     }
 
-    fn new(target: Duration, lag: usize) -> Self {
-        Self { rows: FIRST, target, lag, quick_batches: 0, excuses_one: false, overhead: None }
+    fn new(target: Duration, lag: usize, fixed_cost: FixedCost) -> Self {
+        Self { rows: FIRST, target, lag, quick_batches: 0, excuses_one: false, fixed_cost }
     }
 
     pub fn rows(&self) -> usize {
@@ -46,9 +52,16 @@ impl BatchLimit {
     }
 
     pub fn observe(&mut self, rows: usize, took: Duration) {
-        let overhead =
-            self.overhead.as_mut().map_or(Duration::ZERO, |overhead| overhead.learn(rows, took, self.target));
-        let target = self.target + 2 * overhead;
+        let target = match &mut self.fixed_cost {
+            FixedCost::OfSteps(cost) => self.target + 2 * cost.learn(rows, took, self.target),
+            FixedCost::OfWrites(cost) => {
+                let target = self.target.max(cost.time * 3 / 2);
+                if rows > 0 && !(self.excuses_one && took > 2 * target) {
+                    cost.learn(self.rows, took);
+                }
+                target
+            }
+        };
         if took > 2 * target {
             if !std::mem::take(&mut self.excuses_one) {
                 self.set(self.rows / 2);
@@ -66,14 +79,14 @@ impl BatchLimit {
     }
 }
 
-/// The time that a batch takes whatever its size, where that is beyond the target. Smaller batches would only multiply it.
+/// Learnt from two slow batches of different sizes that took about as long.
 #[derive(Default)]
-struct Overhead {
+struct StepCost {
     time: Duration,
     last_slow: Option<(usize, Duration)>,
 }
 
-impl Overhead {
+impl StepCost {
     fn learn(&mut self, rows: usize, took: Duration, target: Duration) -> Duration {
         if rows == 0 {
             return self.time;
@@ -88,6 +101,29 @@ impl Overhead {
             }
         }
         self.time
+    }
+}
+
+/// A wait for a lane belongs to some earlier batch, so sizes cannot be compared. But what remains of it with the smallest
+/// batches is worth a try with larger ones.
+#[derive(Default)]
+struct WriteCost {
+    time: Duration,
+    /// These three are of the batches since `time` was set.
+    batches: usize,
+    longest_wait: Duration,
+    had_larger: bool,
+}
+
+impl WriteCost {
+    fn learn(&mut self, limit: usize, waited: Duration) {
+        self.batches += 1;
+        self.longest_wait = self.longest_wait.max(waited);
+        self.had_larger |= limit > SMALLEST;
+        if self.batches == LANE_LAG {
+            let time = if self.had_larger { self.time.min(self.longest_wait) } else { self.longest_wait };
+            *self = Self { time, ..Self::default() };
+        }
     }
 }
 
@@ -128,6 +164,28 @@ mod tests {
             limit.observe(limit.rows(), Duration::from_secs(1));
         }
         assert_eq!(limit.rows(), LARGEST);
+    }
+
+    /// The limit after a while before a sink that takes `at_once` batches for each write.
+    fn settle_before_sink(at_once: usize, cost_per_write: Duration, cost_per_row: Duration) -> usize {
+        let mut limit = BatchLimit::for_lanes();
+        let mut queued = std::collections::VecDeque::from([0; LANE_LAG]);
+        for _ in 0..400 {
+            let mut wait = cost_per_write + cost_per_row * queued.drain(..at_once).sum::<usize>() as u32;
+            for _ in 0..at_once {
+                queued.push_back(limit.rows());
+                limit.observe(limit.rows(), std::mem::take(&mut wait));
+            }
+        }
+        limit.rows()
+    }
+
+    #[test]
+    fn a_sink_gets_large_batches_if_its_writes_are_slow_and_small_ones_if_its_rows_are() {
+        for at_once in [1, LANE_BATCHES] {
+            assert_eq!(settle_before_sink(at_once, Duration::from_millis(300), Duration::from_micros(1)), LARGEST);
+            assert!(settle_before_sink(at_once, Duration::ZERO, Duration::from_millis(50)) <= FIRST);
+        }
     }
 
     #[test]
