@@ -6,14 +6,12 @@ use fail::fail_point;
 
 use super::files::{Files, new_state_name};
 use super::manifest::{Checkpoint, StateFile};
-use super::merging::merge;
-use crate::state::Delta;
+use super::merging::merge_for_writing;
+use crate::cluster::Share;
 use crate::{Error, Result};
 
 const TOO_MANY_FILES: usize = 8;
 const FEWEST_TO_MERGE: usize = 4;
-/// More of the merged file than this waits on local disk, since its index has to be written first.
-const BYTES_IN_MEMORY: usize = 32 << 20;
 
 pub struct Compaction {
     operator: String,
@@ -30,11 +28,7 @@ impl Compaction {
         let (files, inputs, output) = (files.clone(), saved.files[first..].to_vec(), new_state_name());
         let name = output.clone();
         let job = std::thread::spawn(move || {
-            let mut merged = Delta::default();
-            merge(&files, &inputs, first > 0, |part| {
-                merged.absorb(part);
-                merged.overflow_beyond(BYTES_IN_MEMORY)
-            })?;
+            let merged = merge_for_writing(&files, &inputs, Share::WHOLE, first > 0)?;
             fail_point!("compaction.merged");
             files.write_state(name, &merged)
         });

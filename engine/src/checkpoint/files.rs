@@ -15,6 +15,7 @@ use crate::{Error, Result};
 
 const MANIFEST: &str = "manifest-";
 const STATE: &str = "state-";
+const STARTED: &str = "started-";
 
 #[derive(Clone)]
 pub struct Files(Arc<dyn Backend>);
@@ -80,6 +81,19 @@ impl Files {
     /// Writes a manifest that is already there once more, to see whether the store lets that happen.
     pub fn can_overwrite(&self, number: u64, manifest: &Manifest) -> Result<bool> {
         self.0.create(&manifest_name(number), &|out| manifest.write_file(out), &[])
+    }
+
+    /// Whether a task of the cluster that was founded here has had a checkpoint.
+    pub fn has_started(&self, task: Uuid) -> Result<bool> {
+        Ok(self.0.read(&format!("{STARTED}{task}"))?.is_some())
+    }
+
+    /// The note lasts until the next manifest here, which ends the cluster.
+    pub fn note_started(&self, task: Uuid) -> Result<()> {
+        if !self.has_started(task)? {
+            self.0.create(&format!("{STARTED}{task}"), &|_| Ok(()), &[])?;
+        }
+        Ok(())
     }
 
     pub fn read_delta(&self, file: &StateFile) -> Result<Delta> {
@@ -156,5 +170,6 @@ fn finished_name(name: &str) -> &str {
 
 fn is_ours(name: &str) -> bool {
     let name = finished_name(name);
-    number_of(name).is_some() || name.strip_prefix(STATE).is_some_and(|id| Uuid::try_parse(id).is_ok())
+    let has_id = |prefix| name.strip_prefix(prefix).is_some_and(|id| Uuid::try_parse(id).is_ok());
+    number_of(name).is_some() || [STATE, STARTED].into_iter().any(has_id)
 }

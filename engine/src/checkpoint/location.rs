@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use object_store::ObjectStoreScheme;
 use url::Url;
+use uuid::Uuid;
 
 use super::bucket::Bucket;
 use super::files::Files;
 use super::folder::Folder;
 use super::manifest::Manifest;
+use super::ownership::taken_over;
 use crate::{Error, Result};
 
 const SCHEMES: [&str; 7] = ["s3", "s3a", "gs", "az", "azure", "abfs", "abfss"];
@@ -90,9 +92,9 @@ impl Location {
         self.newest()?.as_ref().map_or(Ok(()), fits)
     }
 
-    /// Whether its flow runs as a cluster, whose tasks have checkpoints of their own.
-    pub async fn has_cluster(self) -> Result<bool> {
-        crate::flow::blocking(move || Ok(self.newest()?.is_some_and(|saved| saved.committed.cluster.is_some()))).await
+    /// Blocks.
+    pub(crate) fn confirm_owner(&self, run_id: Uuid) -> Result<()> {
+        if self.newest()?.is_some_and(|saved| saved.run_id == run_id) { Ok(()) } else { Err(taken_over(self)) }
     }
 
     /// `None` if no flow has started there. Blocks.

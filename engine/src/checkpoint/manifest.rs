@@ -49,6 +49,13 @@ pub struct Layout {
     pub shape: Vec<String>,
 }
 
+impl Layout {
+    /// The shape has a line for the flow's name, and then one for each.
+    pub fn parts(&self) -> usize {
+        self.shape.len().saturating_sub(1)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedOperator {
     pub schema: String,

@@ -5,10 +5,13 @@ use std::ops::Range;
 use super::files::Files;
 use super::manifest::StateFile;
 use crate::Result;
+use crate::cluster::Share;
 use crate::state::{Delta, Index, KEY_GROUPS};
 
 /// How much is read at once from all the files, unless a single group has more.
 const SPAN_BYTES: u64 = 8 << 20;
+/// More of a merged file than this waits on local disk, since its index has to be written first.
+const BYTES_IN_MEMORY: usize = 32 << 20;
 /// A file up to this size is read in one request.
 const SMALL_FILE: u64 = 1 << 20;
 
@@ -19,10 +22,21 @@ struct OpenFile<'a> {
     contents: Option<Vec<u8>>,
 }
 
-/// Gives the last change to each key, in parts that hold whole groups. Removals matter only over older files.
+/// What [`merge`] gives, as one delta that can only be written.
+pub fn merge_for_writing(store: &Files, files: &[StateFile], share: Share, keep_removals: bool) -> Result<Delta> {
+    let mut merged = Delta::default();
+    merge(store, files, share, keep_removals, |part| {
+        merged.absorb(part);
+        merged.overflow_beyond(BYTES_IN_MEMORY)
+    })?;
+    Ok(merged)
+}
+
+/// Gives the last change to each key of `share`, in parts that hold whole groups. Removals matter only over older files.
 pub fn merge(
     store: &Files,
     files: &[StateFile],
+    share: Share,
     keep_removals: bool,
     mut take: impl FnMut(Delta) -> Result<()>,
 ) -> Result<()> {
@@ -30,13 +44,12 @@ pub fn merge(
     let bytes_of = |groups: Range<usize>| {
         files.iter().map(|file| file.index.range_of(groups.clone())).map(|range| range.end - range.start).sum::<u64>()
     };
-    let mut first = 0;
-    while first < KEY_GROUPS {
-        let end = (first + 1..KEY_GROUPS).find(|&end| bytes_of(first..end + 1) > SPAN_BYTES).unwrap_or(KEY_GROUPS);
+    let mut end = 0;
+    while let Some(first) = (end..KEY_GROUPS).find(|&group| share.has_group(group)) {
+        let is_beyond = |&group: &usize| !share.has_group(group) || bytes_of(first..group + 1) > SPAN_BYTES;
+        end = (first + 1..KEY_GROUPS).find(is_beyond).unwrap_or(KEY_GROUPS);
         let deltas = files.iter().map(|file| file.read(store, first..end));
-        let merged = Delta::merge(&deltas.collect::<Result<Vec<_>>>()?, keep_removals);
-        take(merged)?;
-        first = end;
+        take(Delta::merge(&deltas.collect::<Result<Vec<_>>>()?, keep_removals))?;
     }
     Ok(())
 }

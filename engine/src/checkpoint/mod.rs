@@ -19,6 +19,7 @@ mod recovery;
 mod seed;
 mod snapshot;
 mod store;
+mod task_place;
 
 pub use bucket::client::from_environment as store_client;
 pub use bucket::failure::of_request as store_failure;
@@ -29,5 +30,6 @@ pub use recovery::{adopt, check_fit, settle_with_sink};
 pub use seed::Seed;
 pub use snapshot::{OperatorSnapshot, Snapshot};
 pub use store::Store;
+pub use task_place::TaskPlace;
 
 pub const START_AGAIN: &str = "start again with `--full-refresh`, which discards the saved positions and state";

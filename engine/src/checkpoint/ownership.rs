@@ -124,14 +124,18 @@ impl Ownership {
     }
 
     fn fenced(&self) -> Error {
-        Error::checkpoint(format!("another run has taken over the checkpoint in {}", self.files.place()))
-            .with_help("this copy has stopped for good; run one copy of a flow at a time")
+        taken_over(self.files.place())
     }
 
     fn lost(&self) -> Error {
         Error::checkpoint(format!("the checkpoint in {} was removed while the flow ran", self.files.place()))
             .with_help(format!("restore it, or {START_AGAIN}"))
     }
+}
+
+pub fn taken_over(place: impl std::fmt::Display) -> Error {
+    Error::checkpoint(format!("another run has taken over the checkpoint in {place}"))
+        .with_help("this copy has stopped for good; run one copy of a flow at a time")
 }
 
 #[cfg(test)]

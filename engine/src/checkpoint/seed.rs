@@ -4,22 +4,14 @@ use uuid::Uuid;
 
 use super::files::Files;
 use super::folder::Folder;
-use super::manifest::{Checkpoint, Manifest, SavedOperator, StateFile};
-use super::{Claim, Location, Store};
+use super::manifest::{Checkpoint, Manifest, SavedOperator};
+use super::merging::merge_for_writing;
+use super::{Claim, Location, Store, TaskPlace};
 use crate::cluster::Share;
-use crate::state::{Delta, Index, KEY_GROUPS};
 use crate::{Error, ErrorKind, Positions, Result, Stage};
 
-/// More of a file than this waits on local disk while the rest is read.
-const MOST_IN_MEMORY: usize = 16 << 20;
-
 pub struct Seed {
-    /// The flow's own checkpoint, and its id.
-    pub root: Location,
-    pub cluster: Uuid,
-    /// The task's, likewise. One that has another id is of an earlier cluster, and is replaced.
-    pub place: Location,
-    pub id: Uuid,
+    pub place: TaskPlace,
     pub share: Share,
     pub stage: Stage,
 }
@@ -35,31 +27,38 @@ impl Seed {
         }
     }
 
-    /// Does nothing if the task has its checkpoint. Blocks.
+    /// Leaves a checkpoint that the task has as it is, and fails if the task has lost one. Blocks.
     pub fn plant(&self) -> Result<()> {
-        if let Location::Folder(path) = &self.place {
-            Folder::share(path)?;
-        }
-        if self.place.newest()?.is_some_and(|manifest| manifest.flow_id == self.id) {
-            return Ok(());
-        }
-        let founding = self.root.newest()?.filter(|manifest| manifest.flow_id == self.cluster);
-        let (Some(Manifest { committed: whole, .. }), Some(files)) = (founding, self.root.look()?) else {
-            return Err(Error::external(format!("the cluster's checkpoint in {} was discarded", self.root))
+        let TaskPlace { root, cluster, location, id } = &self.place;
+        let founding = root.newest()?.filter(|manifest| manifest.flow_id == *cluster);
+        let (Some(founding), Some(files)) = (founding, root.look()?) else {
+            return Err(Error::external(format!("the cluster's checkpoint in {root} was discarded"))
                 .with_help("start this copy again"));
         };
-        let mut store = Store::open(&self.place, Uuid::new_v4())?;
-        let claimed = store.claim(Claim::Start, |saved| match saved.flow_id == self.id {
+        let is_new = self.place.newest()?.is_none();
+        if let Location::Folder(path) = location {
+            Folder::share(path)?;
+        }
+        if is_new {
+            self.copy_piece(&files, &founding.committed)?;
+        }
+        files.note_started(*id)
+    }
+
+    fn copy_piece(&self, files: &Files, whole: &Checkpoint) -> Result<()> {
+        let mut store = Store::open(&self.place.location, Uuid::new_v4())?;
+        let claimed = store.claim(Claim::Start, |saved| match saved.flow_id == self.place.id {
             true => Err(Error::checkpoint("another copy has just started it")),
             false => Ok(()),
         })?;
-        let mut committed = self.without_state(&whole);
+        let mut committed = self.without_state(whole);
         for (name, operator) in &mut committed.operators {
-            for file in &whole.operators[name].files {
-                store.add_delta(operator, &self.read_share(&files, file)?)?;
+            let keys = merge_for_writing(files, &whole.operators[name].files, self.share, false)?;
+            if !keys.is_empty() {
+                store.add_delta(operator, &keys)?;
             }
         }
-        store.write_manifest(&Manifest { flow_id: self.id, committed, pending: None, ..claimed })?;
+        store.write_manifest(&Manifest { flow_id: self.place.id, committed, pending: None, ..claimed })?;
         store.tidy(None);
         Ok(())
     }
@@ -84,19 +83,5 @@ impl Seed {
             follows_sink: whole.follows_sink && whole.epochs == 0,
             ..Checkpoint::default()
         }
-    }
-
-    fn read_share(&self, files: &Files, file: &StateFile) -> Result<Delta> {
-        let index = files.read_with(&file.name, Some(0..Index::SIZE), |head| Index::read(head, file.bytes))?;
-        let mut delta = Delta::default();
-        for group in (0..KEY_GROUPS).filter(|&group| self.share.has_group(group)) {
-            let range = index.range_of(group..group + 1);
-            if !range.is_empty() {
-                delta
-                    .absorb(files.read_with(&file.name, Some(range), |bytes| index.delta_of(group..group + 1, bytes))?);
-                delta.overflow_beyond(MOST_IN_MEMORY)?;
-            }
-        }
-        Ok(delta)
     }
 }

@@ -5,9 +5,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use uuid::Uuid;
+
 use super::files::Files;
 use super::manifest::SavedOperator;
-use super::{Checkpoint, Location};
+use super::{Checkpoint, Layout, Location, TaskPlace};
+use crate::cluster::shuffle::is_shuffle;
 use crate::flow::blocking;
 use crate::state::{Delta, KEY_GROUPS, StateTable};
 use crate::{Error, FlowContext, OperatorPlan, Positions, Result, Stage};
@@ -39,18 +42,12 @@ impl Snapshot {
     /// `None` if no flow has started there.
     pub async fn read(location: Location) -> Result<Option<Self>> {
         blocking(move || {
-            let Some(folder) = location.look()? else { return Ok(None) };
             let mut files = HashMap::new();
-            let mut outcome = read_files(&folder, &mut files);
-            for _ in 1..MOST_ATTEMPTS {
-                let Err(error) = outcome.as_ref().map(drop).map_err(Error::clone) else { break };
-                outcome = read_files(&folder, &mut files);
-                // An error names its file, so the same one twice is not the owner's doing.
-                if outcome.as_ref().err() == Some(&error) {
-                    break;
-                }
-            }
-            Ok(outcome?.map(|checkpoint| Self::assemble(checkpoint, files)))
+            let checkpoint = match location.newest()?.as_ref().map(|saved| (saved.flow_id, &saved.committed.cluster)) {
+                Some((id, Some(layout))) => Some(read_tasks(&location, id, layout, &mut files)?),
+                _ => read_checkpoint(&location, &mut files)?,
+            };
+            Ok(checkpoint.map(|checkpoint| Self::assemble(checkpoint, files)))
         })
         .await
     }
@@ -66,7 +63,43 @@ impl Snapshot {
     }
 }
 
+/// The checkpoints of a cluster's tasks as one. No two of them have a key in common.
+fn read_tasks(root: &Location, id: Uuid, layout: &Layout, files: &mut HashMap<String, Delta>) -> Result<Checkpoint> {
+    let mut whole = Checkpoint::default();
+    for (part, share) in (1..=layout.parts()).flat_map(|part| (0..layout.shares).map(move |share| (part, share))) {
+        let place = TaskPlace::new(root, id, part, share);
+        let task = place.newest()?.map_or(Ok(None), |_| read_checkpoint(&place.location, files))?;
+        let task = task.ok_or_else(|| Error::checkpoint(format!("its task {part}-{share} has yet to start")))?;
+        whole.epochs = whole.epochs.max(task.epochs);
+        for (all, own) in [(&mut whole.sources, task.sources), (&mut whole.watermarks, task.watermarks)] {
+            for (source, positions) in own.into_iter().filter(|(source, _)| !is_shuffle(source)) {
+                all.entry(source).or_default().extend(positions.iter());
+            }
+        }
+        for (name, own) in task.operators {
+            let all = whole.operators.entry(name).or_insert(SavedOperator { files: Vec::new(), ..own });
+            all.watermark = all.watermark.min(own.watermark);
+            all.files.extend(own.files);
+        }
+    }
+    Ok(whole)
+}
+
 /// Adds every file of the newest checkpoint to `files`.
+fn read_checkpoint(location: &Location, files: &mut HashMap<String, Delta>) -> Result<Option<Checkpoint>> {
+    let Some(folder) = location.look()? else { return Ok(None) };
+    let mut outcome = read_files(&folder, files);
+    for _ in 1..MOST_ATTEMPTS {
+        let Err(error) = outcome else { break };
+        outcome = read_files(&folder, files);
+        // An error names its file, so the same one twice is not the owner's doing.
+        if outcome.as_ref().err() == Some(&error) {
+            break;
+        }
+    }
+    outcome
+}
+
 fn read_files(folder: &Files, files: &mut HashMap<String, Delta>) -> Result<Option<Checkpoint>> {
     let Some(manifest) = folder.read_newest()?.1? else { return Ok(None) };
     for file in manifest.committed.operators.values().flat_map(|operator| &operator.files) {

@@ -10,6 +10,7 @@ use super::location::Location;
 use super::manifest::{Checkpoint, Manifest, SavedOperator};
 use super::merging::merge;
 use super::ownership::{Claim, Ownership};
+use crate::cluster::Share;
 use crate::state::{Delta, KEY_GROUPS, owner_of};
 use crate::{Error, ErrorKind, Operator, Result};
 
@@ -40,7 +41,7 @@ impl Store {
 
     /// Deals every saved key out to the actor that owns its group.
     pub fn restore(&self, saved: &SavedOperator, actors: &mut [Box<dyn Operator>]) -> Result<()> {
-        let restored = merge(&self.files, &saved.files, false, |keys| {
+        let restored = merge(&self.files, &saved.files, Share::WHOLE, false, |keys| {
             (0..KEY_GROUPS).try_for_each(|group| {
                 let Some(state) = actors[owner_of(group, actors.len())].state() else { return Ok(()) };
                 keys.changes(group).try_for_each(|(key, value)| state.restore(key, value.unwrap_or_default()))

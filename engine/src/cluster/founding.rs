@@ -11,7 +11,9 @@ use uuid::Uuid;
 
 use super::ClusterFlow;
 use super::topics::Topics;
-use crate::checkpoint::{Checkpoint, Claim, Layout, Manifest, START_AGAIN, Seed, adopt, check_fit, settle_with_sink};
+use crate::checkpoint::{
+    Checkpoint, Claim, Layout, Manifest, START_AGAIN, Seed, TaskPlace, adopt, check_fit, settle_with_sink,
+};
 use crate::flow::{Storage, blocking};
 use crate::state::KEY_GROUPS;
 use crate::{Error, ErrorKind, FlowContext, Result};
@@ -153,7 +155,8 @@ impl ClusterFlow {
         let fresh = storage.claim(Claim::FullRefresh, &self.whole).await?;
         commit(&storage, Manifest { run_id, ..fresh }).await?;
         for share in 0..self.first_shares().await? {
-            let places: Vec<_> = (1..=self.parts.len()).map(|part| self.place_of_task(part, share)).collect();
+            let places: Vec<_> =
+                (1..=self.parts.len()).map(|part| TaskPlace::location(&self.root, part, share)).collect();
             blocking(move || places.iter().try_for_each(Seed::discard_if_damaged)).await?;
         }
         try_join_all(topics.iter().map(|topic| self.bus.delete(topic))).await.map(drop)

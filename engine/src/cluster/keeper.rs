@@ -11,11 +11,10 @@ use std::time::Duration;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::founding::Founded;
 use super::{ClusterFlow, ClusterTask, Contact, Share};
-use crate::checkpoint::Seed;
+use crate::checkpoint::{Seed, TaskPlace};
 use crate::flow::blocking;
 use crate::progress::{FlowEvent, Listener};
 use crate::{Error, ErrorKind, FlowHandle, Result};
@@ -138,10 +137,9 @@ impl Keeper {
                 topics: flow.topics(cluster),
                 sending: flow.parts[part - 1].sending.clone(),
             };
-            let place = flow.place_of_task(part, share.index);
-            let dataflow = flow.plan_task(name.to_owned(), place.clone(), task).await?;
-            let id = Uuid::from_u128(cluster.as_u128() ^ (part << 16 | share.index) as u128);
-            let seed = Seed { root: flow.root.clone(), cluster, place, id, share, stage: dataflow.stage.clone() };
+            let place = TaskPlace::new(&flow.root, cluster, part, share.index);
+            let dataflow = flow.plan_task(name.to_owned(), place.location.clone(), task).await?;
+            let seed = Seed { place, share, stage: dataflow.stage.clone() };
             blocking(move || seed.plant()).await.map(|()| dataflow)
         };
         let dataflow = prepare.await.map_err(|error: Error| error.context(format!("flow `{name}`")))?;
@@ -151,6 +149,11 @@ impl Keeper {
     async fn watch(&self, task: FlowHandle, place: (usize, usize), release: &CancellationToken) -> Result<()> {
         self.tasks.lock().insert(place, task.clone());
         release.run_until_cancelled(task.await_termination()).await;
+        // The group moves whole members only, and no other copy would run this task while the share is ours.
+        if task.was_asked_to_stop() {
+            tracing::info!("{} was stopped, so this copy leaves flow `{}`", task.name(), self.flow.whole.name);
+            self.stop.cancel();
+        }
         let outcome = task.stop().await;
         self.tasks.lock().remove(&place);
         outcome

@@ -8,12 +8,15 @@
 //! Nothing rests on the bus giving a share to one copy at a time. Whoever claims a task's checkpoint fences the rest.
 
 mod bus;
+mod description;
 mod flow;
 mod founding;
 mod keeper;
 mod lease;
 mod member;
+mod obstacles;
 mod parts;
+mod planning;
 pub(crate) mod shuffle;
 mod task;
 mod topics;

@@ -196,6 +196,10 @@ impl FlowHandle {
         context
     }
 
+    pub(crate) fn was_asked_to_stop(&self) -> bool {
+        self.0.context.stop.is_cancelled()
+    }
+
     pub(super) fn failures(&self) -> MutexGuard<'_, FailureLog> {
         self.0.failures.lock()
     }

@@ -88,6 +88,7 @@ impl Pipeline {
 
 impl ClusterCopy {
     /// The tasks that this copy runs now. Each is named for its flow, part and share, such as `totals.2-0`.
+    /// Stopping one stops its whole flow in this copy, and hands the shares to the others.
     pub fn tasks(&self) -> Vec<FlowHandle> {
         self.flows.iter().flat_map(Member::tasks).collect()
     }

@@ -38,11 +38,6 @@ impl Pipeline {
         let query = self.query(flow).await?;
         let (stage, _) = on_large_stack(|| query.into_stage(&SinkTerms::default()))?;
         let folder = self.checkpoint_folder(flow)?;
-        if let Some(folder) = folder.clone()
-            && folder.has_cluster().await?
-        {
-            return Err(Error::checkpoint("its state is spread over the tasks of a cluster, which cannot be queried"));
-        }
         state.add(FlowContext::new(&self.name, &flow.name), folder, &stage).await
     }
 }

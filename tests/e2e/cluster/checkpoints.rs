@@ -33,7 +33,11 @@ async fn the_checkpoint_of_one_process_goes_on_in_a_shared_folder_even_past_a_pa
     other.stop().await;
 
     assert_has(&failure(&mut shop.command("run", &[])).await, "has been taken into a cluster");
-    assert_has(&failure(&mut shop.command("state", &[])).await, "spread over the tasks of a cluster");
+    let listing = Process::run(&mut shop.command("state", &["--flow", "totals"])).await;
+    for line in ["partition 0: next offset 200", "partition 1: next offset 200", "50 keys", "50 rows"] {
+        assert_has(&listing, line);
+    }
+    assert!(!listing.contains("shuffle"), "{listing}");
     assert_has(&failure(&mut shop.command("check", &["--cluster", "--shares", "5"])).await, "has 2 shares, not 5");
     let file = std::fs::read_to_string(shop.folder.path().join("p.toml")).unwrap();
     shop.folder.write("p.toml", file.replace("sum(id)", "sum(id % 7)"));
@@ -68,6 +72,26 @@ async fn topics_are_created_trimmed_and_replaced_and_belong_to_one_checkpoint() 
 
     kafka.delete_topic(&now[1]).await;
     assert_has(&failure(&mut shop.command("run", &["--cluster"])).await, &now[1]);
+}
+
+#[tokio::test]
+async fn a_task_whose_checkpoint_was_deleted_does_not_start_over() {
+    let shop = Shop::new(&[TOTALS], 1).await;
+    let copy = shop.start(&[]);
+    shop.pay().await;
+    shop.is_exact().await;
+    copy.stop().await;
+
+    std::fs::remove_dir_all(shop.folder.path().join("checkpoints/totals/tasks/1-0")).unwrap();
+    assert_has(&failure(&mut shop.command("run", &["--cluster"])).await, "tasks/1-0 is gone");
+    assert_has(&failure(&mut shop.command("state", &[])).await, "tasks/1-0 is gone");
+
+    shop.database.execute("TRUNCATE totals").await;
+    let fresh = shop.start(&["--full-refresh"]);
+    shop.is_exact().await;
+    fresh.stop().await;
+    let files = std::fs::read_dir(shop.folder.path().join("checkpoints/totals")).unwrap().flatten();
+    assert_eq!(files.filter(|file| file.file_name().to_string_lossy().starts_with("started-")).count(), 2);
 }
 
 #[tokio::test]

@@ -78,7 +78,10 @@ async fn a_handler_between_two_shuffles_keeps_each_keys_state_in_one_task() -> R
     };
     eventually_eq(20, keys).await;
 
-    first.stop().await?;
+    // One task takes its copy's whole share along.
+    first.tasks()[0].stop().await?;
+    eventually("both shares in one copy", async || second.tasks().len() == 2 * PARTS).await;
+    first.await_termination().await?;
     pay(&topics.0).await;
     eventually_eq(["101|20", "102|20", "103|20"], counts).await;
     second.stop().await
