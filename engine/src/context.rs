@@ -6,11 +6,11 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use crate::Location;
 use crate::cluster::{ClusterTask, Share};
 use crate::progress::ExpectationCounts;
 use crate::secrets::mask;
 use crate::time::Clock;
+use crate::{Location, Result};
 
 #[derive(Clone, Debug)]
 pub struct FlowContext {
@@ -67,6 +67,12 @@ impl FlowContext {
     /// The partitions and keys that are this run's.
     pub fn share(&self) -> Share {
         self.task.as_ref().map_or(Share::WHOLE, |task| task.share)
+    }
+
+    /// Fails if another run has claimed the checkpoint. It reads the storage.
+    pub async fn confirm_ownership(&self) -> Result<()> {
+        let (Some(place), run_id) = (self.storage.clone(), self.run_id) else { return Ok(()) };
+        crate::flow::blocking(move || place.confirm_owner(run_id)).await
     }
 
     /// Logs something that holds the flow up without failing it, such as a retry, and shows it in the status.

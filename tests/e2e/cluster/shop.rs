@@ -72,7 +72,7 @@ pub struct Shop {
     flows: &'static [&'static str],
     partitions: i64,
     pub input: String,
-    output: String,
+    pub output: String,
     environment: Vec<(&'static str, String)>,
     sent: AtomicI64,
 }
@@ -116,6 +116,11 @@ impl Shop {
         self.environment.extend(s3_environment(s3().await.port()));
         self.environment.push(("STORAGE", format!("s3://{S3_BUCKET}/{}", self.name)));
         self
+    }
+
+    /// For the copies that start from now on.
+    pub fn set(&mut self, variable: &'static str, value: &str) {
+        self.environment.push((variable, value.to_owned()));
     }
 
     pub fn command(&self, verb: &str, flags: &[&str]) -> Command {

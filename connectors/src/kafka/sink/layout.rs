@@ -65,6 +65,10 @@ impl Layout {
         })
     }
 
+    pub fn has_key(&self) -> bool {
+        self.key.is_some()
+    }
+
     pub fn encoder(&self) -> Option<&ValueEncoder> {
         if let Value::WholeRow(encoder) = &self.value { Some(encoder) } else { None }
     }

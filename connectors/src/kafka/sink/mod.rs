@@ -4,9 +4,11 @@ mod layout;
 mod notes;
 mod outcomes;
 mod partitions;
+mod relay;
 mod rounds;
 mod sharing;
 mod shipments;
+mod transactional_id;
 mod transactions;
 mod writer;
 
@@ -22,9 +24,10 @@ use swiftwater_engine::{
 
 use self::layout::Layout;
 use self::partitions::PartitionCounts;
+use self::relay::Relay;
 use self::sharing::Sharing;
 use self::transactions::Transactions;
-use self::writer::KafkaWriter;
+use self::writer::{KafkaWriter, Mode};
 use super::cluster::{Cluster, Retries, topic_name};
 use super::ffi::Producer;
 use super::settings::{Distance, Settings};
@@ -39,6 +42,8 @@ pub struct KafkaSink {
     format: Option<WriteFormat>,
     key_column: Option<String>,
     delivery: Delivery,
+    /// Whether a cluster's tasks write in transactions even at least once, so that the broker fences a replaced one.
+    fencing: bool,
 }
 
 impl KafkaSink {
@@ -52,6 +57,7 @@ impl KafkaSink {
             topic,
             key_column: options.text("keyColumn"),
             delivery: options.choice("delivery", &deliveries).unwrap_or_default(),
+            fencing: options.flag("fencing").unwrap_or(true),
         };
         options.finish()?;
         if sink.delivery == Delivery::ExactlyOnce && sink.topic.is_none() {
@@ -62,7 +68,7 @@ impl KafkaSink {
 
     /// Writes the columns `partition` and `value` as they are.
     pub fn raw(settings: Settings, topic: &str, delivery: Delivery) -> Self {
-        Self { settings, topic: Some(topic.to_owned()), format: None, key_column: None, delivery }
+        Self { settings, topic: Some(topic.to_owned()), format: None, key_column: None, delivery, fencing: false }
     }
 }
 
@@ -70,8 +76,11 @@ impl KafkaSink {
 impl Sink for KafkaSink {
     async fn plan(&self, input: &SinkInput) -> Result<Box<dyn SinkPlan>> {
         let (mut sink, layout) = (self.clone(), Layout::new(self, input)?);
-        if input.kind == RowKind::DeadLetters {
-            sink.delivery = Delivery::AtLeastOnce;
+        match input.kind {
+            RowKind::DeadLetters => (sink.delivery, sink.fencing) = (Delivery::AtLeastOnce, false),
+            // A late message with no key replaces nothing, and is a repeat like any other.
+            RowKind::Appends => sink.fencing &= layout.has_key(),
+            RowKind::Updates { .. } => {}
         }
         if let Some(encoder) = layout.encoder() {
             encoder.check().await?;
@@ -145,7 +154,7 @@ impl SinkPlan for KafkaPlan {
     }
 
     fn check_interval(&self, interval: Duration) -> Result<()> {
-        let timeout = transactions::timeout(&self.target.sink.settings);
+        let timeout = transactional_id::timeout(&self.target.sink.settings);
         if self.target.sink.delivery == Delivery::AtLeastOnce || interval < timeout {
             return Ok(());
         }
@@ -169,12 +178,17 @@ impl SinkPlan for KafkaPlan {
         if target.sink.delivery == Delivery::ExactlyOnce {
             let producer = self.fenced.lock().take().ok_or_else(|| Error::internal("opened before taking over"))?;
             let transactions = Transactions::new(target.clone(), &flow);
-            return Ok(vec![Box::new(KafkaWriter::new(target, flow, producer, Some(transactions)))]);
+            return Ok(vec![Box::new(KafkaWriter::new(target, flow, producer, Mode::ExactlyOnce(transactions)))]);
+        }
+        // A task has one writer.
+        if target.sink.fencing && flow.task.is_some() {
+            let (relay, producer) = Relay::take_over(target.clone(), &flow, target.sink.settings.clone()).await?;
+            return Ok(vec![Box::new(KafkaWriter::new(target, flow, producer, Mode::Fenced(relay.into())))]);
         }
         let open = move |sharing| -> Result<Box<dyn Writer>> {
             let producer = target.producer(&writer::in_order(target.sink.settings.clone()))?;
             let sharing = if target.distance == Distance::Near { sharing } else { Sharing::Alone };
-            Ok(Box::new(KafkaWriter::new(target.clone(), flow.clone(), producer, None).sharing(sharing)))
+            Ok(Box::new(KafkaWriter::new(target.clone(), flow.clone(), producer, Mode::Plain).sharing(sharing)))
         };
         off_thread(move || Sharing::among_writers().take(count).map(open).collect()).await
     }

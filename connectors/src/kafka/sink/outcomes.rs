@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use swiftwater_engine::{Error, Result};
 
 use super::layout::RECORD_OVERHEAD;
-use super::shipments::{Shipments, shipment_of};
+use super::shipments::{Safety, Shipments, shipment_of};
 use crate::kafka::ffi::{Code, Fault, Producer, Report, Ticket};
 use crate::kafka::settings::Settings;
 
@@ -26,10 +26,10 @@ pub struct Outcomes {
 }
 
 impl Outcomes {
-    pub fn new(settings: &Settings, transactional: bool) -> Self {
+    pub fn new(settings: &Settings, safety: Safety) -> Self {
         let request_bytes = settings.get("batch.size").and_then(|bytes| bytes.parse().ok()).unwrap_or(REQUEST_BYTES);
         Self {
-            shipments: Shipments::new(transactional),
+            shipments: Shipments::new(safety),
             halted: false,
             doubts_partitions: false,
             last_fault: None,
@@ -162,7 +162,7 @@ pub fn producer_failure(action: &str, fault: &Fault) -> Error {
         | Code::UnsupportedFeature
         | Code::UnsupportedForMessageFormat => Error::external(message),
         code if has_lost_its_session(code) => Error::unavailable(format!(
-            "{message}; an epoch outlasted `kafka.transaction.timeout.ms`, Kafka forgot an idle producer, \
+            "{message}; a transaction outlasted `kafka.transaction.timeout.ms`, Kafka forgot an idle producer, \
              or another run is starting"
         )),
         _ => Error::unavailable(message),

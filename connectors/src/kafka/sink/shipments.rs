@@ -36,12 +36,22 @@ struct Shipment {
     added: Instant,
 }
 
+/// When rows are safe, and so when their parcels are confirmed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Safety {
+    #[default]
+    Stored,
+    /// Likewise, but in a transaction that a checkpoint commits. It may yet have to be written again.
+    StoredInEpoch,
+    /// In a transaction for which no checkpoint would otherwise wait.
+    Committed,
+}
+
 #[derive(Default)]
 pub struct Shipments {
     queue: VecDeque<Shipment>,
     first: ShipmentId,
-    /// Whether confirmed shipments stay until their transaction commits.
-    transactional: bool,
+    safety: Safety,
     kept_bytes: usize,
     /// Some of the open transaction's rows were not kept.
     has_forgotten: bool,
@@ -50,8 +60,17 @@ pub struct Shipments {
 }
 
 impl Shipments {
-    pub fn new(transactional: bool) -> Self {
-        Self { transactional, ..Self::default() }
+    pub fn new(safety: Safety) -> Self {
+        Self { safety, ..Self::default() }
+    }
+
+    /// If so, shipments stay until their transaction commits.
+    fn is_transactional(&self) -> bool {
+        self.safety != Safety::Stored
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
     }
 
     pub fn add(&mut self, parcel: Parcel, receipt: Option<Receipt>) -> ShipmentId {
@@ -95,14 +114,16 @@ impl Shipments {
     }
 
     fn close(&mut self, ticket: Ticket, rows: usize) {
+        let awaits_commit = self.safety == Safety::Committed;
         let shipment = self.shipment(ticket);
         shipment.open -= rows;
         if shipment.open == 0
+            && !awaits_commit
             && let Some(parcel) = shipment.parcel.take()
         {
             parcel.confirm();
             shipment.receipt.take().into_iter().for_each(Receipt::confirm);
-            let kept = if self.transactional { self.shipment(ticket).rows.get_array_memory_size() } else { 0 };
+            let kept = if self.is_transactional() { self.shipment(ticket).rows.get_array_memory_size() } else { 0 };
             self.kept_bytes += kept;
         }
     }
@@ -110,7 +131,7 @@ impl Shipments {
     /// Lets go of the shipments that are no longer needed.
     pub fn tidy(&mut self) {
         self.has_forgotten |= self.kept_bytes > MAX_KEPT_BYTES;
-        if !self.transactional || self.has_forgotten {
+        if !self.is_transactional() || self.has_forgotten {
             while self.queue.pop_front_if(|shipment| shipment.open == 0).is_some() {
                 self.first = self.first.wrapping_add(1);
             }
@@ -118,7 +139,8 @@ impl Shipments {
     }
 
     pub fn committed(&mut self) {
-        *self = Self::new(self.transactional);
+        let committed = std::mem::replace(self, Self::new(self.safety));
+        committed.queue.into_iter().filter_map(|shipment| shipment.parcel).for_each(Parcel::confirm);
     }
 
     /// How long the oldest row that is not stored has waited.
@@ -134,10 +156,10 @@ impl Shipments {
                     "shorten the flow's `interval`, or set `kafka.batch.size` below the topic's `max.message.bytes`",
                 ));
         }
-        let mut resends = Vec::new();
+        let (mut resends, was_aborted) = (Vec::new(), self.is_transactional());
         for (index, shipment) in self.queue.iter_mut().enumerate() {
             let mut rows = std::mem::take(&mut shipment.to_resend);
-            if self.transactional {
+            if was_aborted {
                 rows = (0..shipment.rows.num_rows() as u32).filter(|row| !shipment.rejected.contains(row)).collect();
                 shipment.open = rows.len();
             }

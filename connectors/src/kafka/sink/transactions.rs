@@ -1,7 +1,7 @@
 //! Exactly-once: one transaction an epoch, which also commits a [`Note`] with the epoch's marker.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fail::fail_point;
 use futures::FutureExt;
@@ -12,27 +12,19 @@ use uuid::Uuid;
 
 use super::Target;
 use super::notes::Note;
-use super::outcomes::producer_failure;
-use crate::kafka::ffi::{Client, Producer, TransactionFault};
+use super::transactional_id::TransactionalId;
+use crate::kafka::ffi::{Client, Producer};
 use crate::kafka::settings::Settings;
 use crate::kafka::threads::off_thread;
 
-const FENCING_TIMEOUT: Duration = Duration::from_secs(30);
 /// When connections are cut, librdkafka can lose a note, and then heeds no timeout of its own. The flow restarts.
 const NOTE_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// How long the broker lets a transaction stay open. The default is librdkafka's.
-pub fn timeout(settings: &Settings) -> Duration {
-    let millis = settings.get("transaction.timeout.ms").and_then(|millis| millis.parse().ok());
-    Duration::from_millis(millis.unwrap_or(60_000))
-}
-
 #[derive(Clone)]
 pub struct Transactions {
-    target: Arc<Target>,
+    /// Its name is also that of the note's group.
+    id: TransactionalId,
     topic: String,
-    /// The transactional id, and the note's group.
-    name: String,
     run_id: Uuid,
     is_restart: bool,
     open: Arc<Mutex<OpenTransaction>>,
@@ -51,8 +43,8 @@ type Sending = Shared<BoxFuture<'static, Result<()>>>;
 impl Transactions {
     pub fn new(target: Arc<Target>, flow: &FlowContext) -> Self {
         let topic = target.sink.topic.clone().unwrap_or_default();
-        let name = format!("swiftwater-{}-{}-to-{topic}", flow.pipeline, flow.flow);
-        Self { target, topic, name, run_id: flow.run_id, is_restart: flow.restarts > 0, open: Arc::default() }
+        let id = TransactionalId::new(target, flow);
+        Self { id, topic, run_id: flow.run_id, is_restart: flow.restarts > 0, open: Arc::default() }
     }
 
     /// Looks before it fences, so that a run which is refused leaves the rightful writer alone.
@@ -63,11 +55,11 @@ impl Transactions {
             self.look(self.read_note().await?, accept).await?;
         }
         fail_point!("kafka.before_fence");
-        let producer = self.start_producer(self.target.sink.settings.clone()).await?;
+        let producer = self.id.start_producer(self.id.target.sink.settings.clone()).await?;
         fail_point!("kafka.fenced");
         let marker = self.look(self.read_note_after_fencing().await?, accept).await?;
         self.send_note(&producer.client, marker).await?;
-        self.commit_and_begin(producer.client.clone()).await?;
+        self.id.commit_and_begin(producer.client.clone()).await?;
         Ok((producer, marker))
     }
 
@@ -82,16 +74,16 @@ impl Transactions {
         if note.owner.is_none_or(|owner| owner == self.run_id) {
             return Ok(());
         }
-        Err(Error::checkpoint(format!("another run has taken over Kafka transaction `{}`", self.name))
+        Err(Error::checkpoint(format!("another run has taken over Kafka transaction `{}`", self.id.name))
             .with_help("run one copy of a flow at a time; this one has stopped, and wrote nothing twice"))
     }
 
     async fn read_note(&self) -> Result<Note> {
-        Note::read(&self.target.sink.settings, &self.name, &self.topic, "read_uncommitted").await
+        Note::read(&self.id.target.sink.settings, &self.id.name, &self.topic, "read_uncommitted").await
     }
 
     async fn read_stable_note(&self) -> Result<Note> {
-        Note::read(&self.target.sink.settings, &self.name, &self.topic, "read_committed").await
+        Note::read(&self.id.target.sink.settings, &self.id.name, &self.topic, "read_committed").await
     }
 
     /// Fencing ends the last transaction, so the note is stable by now, unless Kafka has left that transaction hanging:
@@ -117,7 +109,7 @@ impl Transactions {
     }
 
     fn hanging(&self) -> Error {
-        let Self { name, topic, .. } = self;
+        let Self { id: TransactionalId { name, .. }, topic, .. } = self;
         Error::external(format!("Kafka has left a transaction hanging in consumer group `{name}`")).with_help(format!(
             "use `kafka-transactions.sh` to `find-hanging` and `abort` it, both in topic `{topic}` and in \
              `__consumer_offsets`; then start the flow again"
@@ -127,22 +119,8 @@ impl Transactions {
     /// A producer in the place of this run's own, whose transaction was aborted.
     pub async fn fence(&self, settings: Settings) -> Result<Producer> {
         fail_point!("kafka.aborted");
-        let producer = self.start_producer(settings).await?;
+        let producer = self.id.start_producer(settings).await?;
         self.check_owner(&self.read_note_after_fencing().await?).map(|()| producer)
-    }
-
-    /// A producer with a transaction begun, which no earlier one can follow.
-    async fn start_producer(&self, settings: Settings) -> Result<Producer> {
-        // It doubles at each try. See `before_rows`.
-        let backoff = settings.get("retry.backoff.ms").unwrap_or("1").to_owned();
-        let (this, settings) = (self.clone(), settings.with("retry.backoff.ms", backoff));
-        let start = move || {
-            let producer = this.target.producer(&settings.with("transactional.id", &this.name))?;
-            init_promptly(&producer.client).map_err(|fault| this.failure("start", fault))?;
-            producer.client.begin_transaction().map_err(|fault| this.failure("start", fault))?;
-            Ok(producer)
-        };
-        off_thread(start).await
     }
 
     /// What to await before a transaction's first rows: a note, which the one with the marker replaces later.
@@ -164,69 +142,24 @@ impl Transactions {
         let sent = std::mem::take(&mut *self.open.lock()).note;
         sent.unwrap_or_else(|| self.send_note(&client, Some(marker))).await?;
         fail_point!("kafka.marker_sent");
-        self.commit_and_begin(client).await
+        self.id.commit_and_begin(client).await
     }
 
     /// Fails if the producer has been fenced.
     pub async fn abort(&self, client: Client) -> Result<()> {
-        let (this, open) = (self.clone(), std::mem::take(&mut *self.open.lock()));
+        let open = std::mem::take(&mut *self.open.lock());
         // librdkafka takes one such call at a time.
         OptionFuture::from(open.note).await;
-        off_thread(move || this.until_settled("abort", || client.abort_transaction(this.patience()))).await
+        self.id.abort(client).await
     }
 
     fn send_note(&self, client: &Client, marker: Option<Marker>) -> Sending {
         let (this, client) = (self.clone(), client.clone());
         let send = move || {
             let offsets = Note { owner: Some(this.run_id), marker }.to_offsets(&this.topic)?;
-            this.until_settled("add a marker to", || client.send_offsets(&this.name, &offsets))
+            this.id.until_settled("add a marker to", || client.send_offsets(&this.id.name, &offsets))
         };
-        let lost = Error::unavailable(format!("Kafka transaction `{}` has not taken its note in time", self.name));
+        let lost = Error::unavailable(format!("Kafka transaction `{}` has not taken its note in time", self.id.name));
         tokio::time::timeout(NOTE_TIMEOUT, off_thread(send)).map(|sent| sent.unwrap_or(Err(lost))).boxed().shared()
-    }
-
-    /// The broker hears of the next transaction only with its first row or note.
-    async fn commit_and_begin(&self, client: Client) -> Result<()> {
-        let this = self.clone();
-        let commit = move || {
-            this.until_settled("commit", || client.commit_transaction(this.patience()))?;
-            this.until_settled("start", || client.begin_transaction())
-        };
-        off_thread(commit).await
-    }
-
-    /// For one try at ending a transaction. Left to itself, librdkafka would wait for ever.
-    fn patience(&self) -> Duration {
-        timeout(&self.target.sink.settings)
-    }
-
-    /// A commit of unknown outcome is tried again, never aborted. If it stays unknown, the next run finds out.
-    fn until_settled(&self, verb: &str, call: impl Fn() -> Result<(), TransactionFault>) -> Result<()> {
-        let mut outcome = call();
-        for _ in 0..3 {
-            if let Err(TransactionFault::Retriable(_)) = outcome {
-                outcome = call();
-            }
-        }
-        outcome.map_err(|fault| self.failure(verb, fault))
-    }
-
-    fn failure(&self, verb: &str, fault: TransactionFault) -> Error {
-        let (TransactionFault::Retriable(cause) | TransactionFault::Final(cause)) = &fault;
-        producer_failure(&format!("{verb} Kafka transaction `{}`", self.name), cause)
-    }
-}
-
-/// While Kafka aborts what a dead run left open, it turns a new producer away. librdkafka asks again after half a
-/// second, or when metadata arrives.
-fn init_promptly(client: &Client) -> Result<(), TransactionFault> {
-    let started = Instant::now();
-    loop {
-        match client.init_transactions(Duration::from_millis(10) + started.elapsed() / 4) {
-            Err(TransactionFault::Retriable(_)) if started.elapsed() < FENCING_TIMEOUT => {
-                client.refresh_metadata(Duration::from_secs(1)).ok();
-            }
-            outcome => return outcome,
-        }
     }
 }

@@ -16,15 +16,16 @@ use std::time::Duration;
 use arrow::array::Array;
 use async_trait::async_trait;
 use swiftwater_engine::{Error, ErrorKind, FlowContext, Marker, Parcel, Result, SinkQueue, Trouble, Work, Writer};
-use tokio::time::{MissedTickBehavior, timeout};
+use tokio::time::{Instant, MissedTickBehavior, sleep_until, timeout};
 
 use super::Target;
 use super::layout::Messages;
 use super::outcomes::Outcomes;
 use super::partitions::partition_of;
+use super::relay::Relay;
 use super::rounds::Rounds;
 use super::sharing::{Load, Sharing};
-use super::shipments::{ShipmentId, ticket};
+use super::shipments::{Safety, ShipmentId, ticket};
 use super::transactions::Transactions;
 use crate::kafka::cluster::topic_name;
 use crate::kafka::ffi::{Outbound, Producer};
@@ -42,11 +43,17 @@ pub fn in_order(settings: Settings) -> Settings {
     settings.with("enable.gapless.guarantee", true)
 }
 
+pub enum Mode {
+    Plain,
+    Fenced(Box<Relay>),
+    ExactlyOnce(Transactions),
+}
+
 pub struct KafkaWriter {
     target: Arc<Target>,
     flow: FlowContext,
     producer: Producer,
-    transactions: Option<Transactions>,
+    mode: Mode,
     sharing: Sharing,
     rounds: Rounds,
     outcomes: Outcomes,
@@ -63,6 +70,8 @@ impl Writer for KafkaWriter {
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (has_room, unanswered) = (self.rounds.has_room(), self.outcomes.shipments.unanswered);
+            let end_of_turn = self.end_of_turn();
+            let takes_rows = end_of_turn.is_none_or(|end| Instant::now() < end);
             tokio::select! {
                 biased;
                 () = poll_fn(|cx| self.producer.poll_events(cx)) => self.serve()?,
@@ -70,14 +79,17 @@ impl Writer for KafkaWriter {
                 work = queue.next(), if has_room => match work {
                     Work::Rows(parcel) => self.gather(parcel).await?,
                     // Rows only ever wait for the broker.
-                    Work::Flush => self.transactions.iter().for_each(|all| all.prepare(&self.producer.client, &queue)),
+                    Work::Flush => self.epochs().into_iter().for_each(|all| all.prepare(&self.producer.client, &queue)),
                     Work::Commit(commit) => {
                         self.commit(commit.marker()).await?;
                         commit.confirm();
                     }
                 },
                 Some(load) = self.sharing.take() => self.rounds.add(load),
-                () = poll_fn(|cx| self.rounds.poll_next(cx, &self.producer, unanswered)) => self.ship().await?,
+                () = wait_until(end_of_turn), if unanswered == 0 => self.end_turn().await?,
+                () = poll_fn(|cx| self.rounds.poll_next(cx, &self.producer, unanswered)), if takes_rows => {
+                    self.ship().await?
+                }
             }
             while self.outcomes.halted {
                 self.restart().await?;
@@ -86,16 +98,34 @@ impl Writer for KafkaWriter {
     }
 }
 
+/// A timer would take up to a millisecond even for a time that has passed.
+async fn wait_until(time: Option<Instant>) {
+    match time {
+        None => std::future::pending().await,
+        Some(time) if time > Instant::now() => sleep_until(time).await,
+        Some(_) => {}
+    }
+}
+
 impl KafkaWriter {
-    pub fn new(target: Arc<Target>, flow: FlowContext, producer: Producer, transactions: Option<Transactions>) -> Self {
-        let outcomes = Outcomes::new(&target.sink.settings, transactions.is_some());
+    pub fn new(target: Arc<Target>, flow: FlowContext, producer: Producer, mode: Mode) -> Self {
+        let safety = match mode {
+            Mode::Plain => Safety::Stored,
+            Mode::Fenced(_) => Safety::Committed,
+            Mode::ExactlyOnce(_) => Safety::StoredInEpoch,
+        };
+        let outcomes = Outcomes::new(&target.sink.settings, safety);
         let rounds = Rounds::new(&target.sink.settings, target.distance);
         let sharing = Sharing::Alone;
-        Self { target, flow, producer, transactions, sharing, rounds, outcomes, turn: 0, row_bytes: 0, trouble: None }
+        Self { target, flow, producer, mode, sharing, rounds, outcomes, turn: 0, row_bytes: 0, trouble: None }
     }
 
     pub fn sharing(self, sharing: Sharing) -> Self {
         Self { sharing, ..self }
+    }
+
+    fn epochs(&self) -> Option<&Transactions> {
+        if let Mode::ExactlyOnce(transactions) = &self.mode { Some(transactions) } else { None }
     }
 
     fn serve(&mut self) -> Result<()> {
@@ -140,7 +170,7 @@ impl KafkaWriter {
     }
 
     async fn send(&mut self, id: ShipmentId, messages: &Messages, rows: impl Iterator<Item = u32>) -> Result<()> {
-        if let Some(opening) = self.transactions.as_ref().and_then(|all| all.before_rows(&self.producer.client)) {
+        if let Some(opening) = self.epochs().and_then(|all| all.before_rows(&self.producer.client)) {
             self.serve_until(opening).await?;
         }
         let target = self.target.clone();
@@ -233,9 +263,26 @@ impl KafkaWriter {
     }
 
     async fn commit(&mut self, marker: Marker) -> Result<()> {
-        let transactions = self.transactions.clone().ok_or_else(|| Error::internal("there is no transaction"))?;
+        let transactions = self.epochs().cloned().ok_or_else(|| Error::internal("there is no transaction"))?;
         self.serve_until(transactions.commit(self.producer.client.clone(), marker)).await?;
         self.outcomes.shipments.committed();
+        Ok(())
+    }
+
+    /// When a fenced writer is to commit the rows that it has sent, if there are any.
+    fn end_of_turn(&self) -> Option<Instant> {
+        let Mode::Fenced(relay) = &self.mode else { return None };
+        (!self.outcomes.shipments.is_empty()).then(|| relay.end_of_turn(!self.rounds.has_room()))
+    }
+
+    async fn end_turn(&mut self) -> Result<()> {
+        let Mode::Fenced(relay) = &self.mode else { return Ok(()) };
+        let (id, client) = (relay.id.clone(), self.producer.client.clone());
+        self.serve_until(id.commit_and_begin(client)).await?;
+        self.outcomes.shipments.committed();
+        if let Mode::Fenced(relay) = &mut self.mode {
+            relay.hand_over(&mut self.producer);
+        }
         Ok(())
     }
 
@@ -268,14 +315,20 @@ impl KafkaWriter {
             self.target.counts.forget();
         }
         let settings = self.outcomes.start_over(self.target.sink.settings.clone());
-        self.producer = match self.transactions.clone() {
-            Some(transactions) => {
-                self.serve_until(transactions.abort(self.producer.client.clone())).await?;
-                transactions.fence(settings).await?
+        let (target, client) = (self.target.clone(), self.producer.client.clone());
+        self.producer = match &self.mode {
+            Mode::Plain => off_thread(move || target.producer(&in_order(settings))).await?,
+            Mode::Fenced(relay) => {
+                let id = relay.id.clone();
+                self.serve_until(id.abort(client)).await?;
+                let (relay, producer) = Relay::take_over(target, &self.flow, settings).await?;
+                self.mode = Mode::Fenced(relay.into());
+                producer
             }
-            None => {
-                let target = self.target.clone();
-                off_thread(move || target.producer(&in_order(settings))).await?
+            Mode::ExactlyOnce(transactions) => {
+                let transactions = transactions.clone();
+                self.serve_until(transactions.abort(client)).await?;
+                transactions.fence(settings).await?
             }
         };
         for (id, batch, rows) in self.outcomes.shipments.take_resends()? {

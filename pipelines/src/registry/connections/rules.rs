@@ -18,6 +18,7 @@ pub(super) const USUAL: &[&str] = &[
     // Message buses.
     "subscribe", "subscribePattern", "assign", "topic", "starting*", "ending*", "failOnDataLoss", "includeHeaders",
     "maxPartitions", "minPartitions", "maxOffsetsPerTrigger", "minOffsetsPerTrigger", "maxTriggerDelay", "keyColumn",
+    "fencing",
     // Values.
     "valueFormat", "avroSchema", "protobufSchema", "protobufMessage", "schemaRegistrySubject", "dateFormat",
     "timestampFormat", "timestampUnit", "ignoreNullFields", "header", "sep", "delimiter", "nullValue",
