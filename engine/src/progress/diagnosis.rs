@@ -142,7 +142,7 @@ fn trouble(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
 
 fn slowness(report: &Progress, signs: &Signs) -> Option<Diagnosis> {
     let lag = report.lag().unwrap_or(0);
-    let is_lagging = signs.has_old_lag || lag as f64 > report.processed_rows_per_second.max(SLIGHT_LAG);
+    let is_lagging = signs.has_old_lag || lag as f64 > report.offsets_per_second().max(SLIGHT_LAG);
     let is_behind = is_lagging && !signs.has_rested;
     let Bottleneck { stage, cause, words } = bottleneck::find(report, is_behind)?;
     let backlog = match Duration::try_from_secs_f64(lag as f64 / signs.gain) {

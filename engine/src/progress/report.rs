@@ -187,6 +187,17 @@ impl Progress {
     pub fn lag(&self) -> Option<u64> {
         self.sources.iter().try_fold(0, |sum: u64, source| Some(sum.saturating_add(source.lag()?)))
     }
+
+    /// How far the sources have moved in the period. Compare the [`lag`](Self::lag) with this and not with rows, since
+    /// an offset may be a file or a byte of log.
+    pub fn offsets_read(&self) -> u64 {
+        let moves = self.sources.iter().flat_map(|source| source.start_offset.lags(&source.end_offset));
+        moves.fold(0, u64::saturating_add)
+    }
+
+    pub fn offsets_per_second(&self) -> f64 {
+        if self.batch_duration > 0.0 { self.offsets_read() as f64 * 1e3 / self.batch_duration } else { 0.0 }
+    }
 }
 
 impl SourceProgress {

@@ -21,9 +21,9 @@ pub(super) fn erase(flow: &str) {
     Bars::with(|bars| bars.remove(flow));
 }
 
-/// Gives the time that is left.
+/// Gives the time that is left. The bar counts offsets.
 fn update(bars: &mut Bars, progress: &Progress) -> Option<Duration> {
-    let (lag, read, rate) = (progress.lag()?, progress.num_input_rows, progress.processed_rows_per_second);
+    let (lag, read, rate) = (progress.lag()?, progress.offsets_read(), progress.offsets_per_second());
     let (bar, gain_per_second) = match bars.get(&progress.name) {
         // Less than a second's work is left.
         Some(_) if lag as f64 <= rate => {
@@ -42,7 +42,8 @@ fn update(bars: &mut Bars, progress: &Progress) -> Option<Duration> {
     let left = Duration::try_from_secs_f64(lag as f64 / gain_per_second).ok();
     let estimate = left.map_or("not catching up".to_owned(), |left| format!("about {} left", HumanDuration(left)));
     let done = bar.position() + read;
-    bar.set_message(format!("lag {} | {}/s | {estimate}", grouped(lag), grouped(rate.round() as u64)));
+    let rows = grouped(progress.processed_rows_per_second.round() as u64);
+    bar.set_message(format!("lag {} | {rows} rows/s | {estimate}", grouped(lag)));
     bar.update(|state| {
         state.set_len(done.saturating_add(lag));
         state.set_pos(done);

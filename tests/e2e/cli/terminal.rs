@@ -6,6 +6,13 @@ use swiftwater_tests::{Folder, Process, Signal, find_program, kafka};
 
 use super::{assert_has, failure, json_lines, swiftwater};
 
+fn run_on_terminal(folder: &Folder) -> Process {
+    let mut script = Command::new(find_program("script", &[], "Install util-linux (Debian: bsdutils)."));
+    script.args(["--quiet", "--flush", "--command", r#"exec "$PROGRAM" run p.toml > /dev/null"#, "/dev/null"]);
+    script.env_clear().env("PROGRAM", env!("CARGO_BIN_EXE_swiftwater-under-test")).env("TERM", "xterm");
+    Process::spawn(script.current_dir(folder.path()))
+}
+
 #[tokio::test]
 async fn a_backlog_has_a_bar_on_a_terminal_only_and_then_the_usual_line() {
     let (kafka, folder) = (kafka().await, Folder::new("bar"));
@@ -19,10 +26,7 @@ async fn a_backlog_has_a_bar_on_a_terminal_only_and_then_the_usual_line() {
     );
     folder.write("p.toml", ten_rows_a_second);
 
-    let mut script = Command::new(find_program("script", &[], "Install util-linux (Debian: bsdutils)."));
-    script.args(["--quiet", "--flush", "--command", r#"exec "$PROGRAM" run p.toml"#, "/dev/null"]);
-    script.env_clear().env("PROGRAM", env!("CARGO_BIN_EXE_swiftwater-under-test")).env("TERM", "xterm");
-    let mut on_terminal = Process::spawn(script.current_dir(folder.path()));
+    let mut on_terminal = run_on_terminal(&folder);
     let mut in_file = Process::spawn(swiftwater(&folder, &["run", "p.toml"]).env("TERM", "xterm"));
     on_terminal.wait_for_output("lag 0").await;
     in_file.wait_for_output("lag 0").await;
@@ -34,6 +38,22 @@ async fn a_backlog_has_a_bar_on_a_terminal_only_and_then_the_usual_line() {
     assert!(caught_up.contains(" out | ") && !caught_up.contains("slow: ["), "{screen}");
     assert!(["\x1b", "% | lag"].iter().all(|mark| !in_file.stderr().contains(mark)), "{}", in_file.stderr());
     assert!(in_file.stderr().matches(" out | ").count() > 1, "{}", in_file.stderr());
+}
+
+#[tokio::test]
+async fn a_backlog_of_few_files_with_many_rows_has_a_bar() {
+    let folder = Folder::new("bar");
+    for number in 0..50 {
+        folder.write(&format!("{number}.json"), "{\"id\": 1}\n".repeat(100));
+    }
+    let a_file_a_second = r#"sources.input = { format = "json", path = "./*.json", schema = "id BIGINT", maxFilesPerTrigger = 1 }
+        sinks.out = { format = "console" }
+        flows.slow = { target = "out", trigger = "ProcessingTime", interval = "1s", sql = "SELECT id FROM input" }"#;
+    folder.write("p.toml", a_file_a_second);
+
+    let mut on_terminal = run_on_terminal(&folder);
+    on_terminal.wait_until("a report", async |process| process.stdout().contains("| lag ")).await;
+    assert_has(&on_terminal.stdout(), "% | lag ");
 }
 
 #[tokio::test]

@@ -61,6 +61,14 @@ fn a_flow_that_lags_with_time_to_spare_waits_for_its_source_or_its_trigger() {
 }
 
 #[test]
+fn a_lag_in_bytes_is_weighed_against_the_bytes_that_were_read() {
+    let mut report = Progress { batch_duration: 1000.0, ..report(225_000, [CALM; 3]) };
+    report.sources[0].end_offset.set("t", 0, 200_000);
+    assert_eq!(report.lag(), Some(25_000));
+    assert_eq!(Diagnosis::of(&report, &Signs::default()).health, Health::Healthy);
+}
+
+#[test]
 fn backpressure_without_lag_is_no_cause_for_alarm() {
     assert_eq!(cause(20, [WAITING, WAITING, &[(1000, 0.8, 0.0)]]), (Cause::None, None));
 }
