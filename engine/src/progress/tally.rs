@@ -12,6 +12,7 @@ use super::{
 };
 use crate::actors::activity::Activity;
 use crate::actors::worker::{Measures, StateMeasures};
+use crate::secrets::mask;
 use crate::time::{Mark, NO_WATERMARK};
 use crate::{FlowContext, Partition, Positions};
 
@@ -71,6 +72,9 @@ impl Tally {
         let mut tally = Self { stages, ..Self::of(Vec::new()) };
         let period = tally.taken - self.taken;
         for (stage, (measures, activity)) in actors {
+            if let Some(read) = &measures.read {
+                tally.sources.entry(read.source.clone()).or_default().rows += activity.rows;
+            }
             tally.add_measures(measures);
             tally.add_activity(stage, activity, period);
         }
@@ -111,10 +115,7 @@ impl Tally {
         match stage.kind {
             // Its rows were counted where they failed, and are no part of the flow's output.
             StageKind::DeadLetters => return,
-            StageKind::Source => {
-                self.sources.entry(stage.name.clone()).or_default().rows += activity.rows;
-                self.rest = Some(share(activity.resting, period).min(self.rest.unwrap_or(1.0)));
-            }
+            StageKind::Source => self.rest = Some(share(activity.resting, period).min(self.rest.unwrap_or(1.0))),
             StageKind::Sink => {
                 self.held_in_sink += activity.held;
                 self.sink_owes_rows |= activity.owes_rows;
@@ -245,7 +246,7 @@ impl SourceTally {
             metrics.insert("avgOffsetsBehindLatest".to_owned(), format!("{mean:.1}"));
         }
         SourceProgress {
-            name: name.to_owned(),
+            name: mask(name),
             description: self.description.clone(),
             start_offset: before.positions.clone(),
             end_offset: self.positions.clone(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use swiftwater_connectors::IntoDestination;
+use swiftwater_engine::secrets::mask;
 use swiftwater_engine::{Destination, Error, Result, SaveMode, Written};
 
 use super::{Pipeline, RunOptions};
@@ -56,7 +57,7 @@ impl Pipeline {
         self.check_before_jobs(options).await?;
         let mut stop = std::pin::pin!(stop);
         for Job { name, rows, destination, mode } in &self.jobs {
-            let (started, target) = (Instant::now(), destination.describe());
+            let (started, target) = (Instant::now(), mask(destination.describe()));
             let written = rows.write_until(&**destination, *mode, &mut stop).await;
             (self.announce_job)(match written.map_err(|error| blame(name, error))? {
                 Written::Rows(rows) => format!("{name}: wrote {rows} rows to {target} in {:.2?}", started.elapsed()),
@@ -83,7 +84,7 @@ impl Job {
             SaveMode::Ignore => "creates, unless it exists,",
         };
         let steps = format!("{rows:?}").replace('\n', "\n  ");
-        Ok(format!("job `{name}` {manner} {}\n  {steps}", destination.describe()))
+        Ok(mask(format!("job `{name}` {manner} {}\n  {steps}", destination.describe())))
     }
 }
 

@@ -185,3 +185,25 @@ async fn a_careless_connector_shows_no_secret_in_plans_reports_or_errors() -> Re
     assert!(!all.contains(secret), "{all}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_secret_in_the_name_of_a_source_or_in_a_job_is_masked_and_the_rows_still_count() -> Result<()> {
+    let (folder, secret) = (Folder::new("connections"), "dummy_namesake_password");
+    let file = folder.write("connections.toml", format!("lax = {{ format = 'careless', password = '{secret}' }}"));
+    let (mut pipeline, source) = (Pipeline::new("p").connections(file), MemorySource::new("id BIGINT", 1)?);
+    pipeline.register_format(Format::new("careless").sink::<Careless>())?;
+    pipeline.create_sink("out", pipeline.connection("lax"))?;
+    pipeline.append_flow("copy", "out", pipeline.read_stream(source.clone())?.named(secret)?);
+    let destination = pipeline.format("json").option("path", folder.path().join(format!("{secret}.json")).display());
+    pipeline.create_job("seed", pipeline.batch_sql("SELECT 1 AS id")?, destination, SaveMode::Ignore)?;
+
+    let (plan, running) = (pipeline.check().await?, pipeline.start().await?);
+    assert!(plan.contains("….json") && !plan.contains(secret), "{plan}");
+    source.push_json(0, &[r#"{"id": 1}"#])?;
+    running.process_all_available().await.and(running.stop().await)?;
+    let reports = running.flows()[0].recent_progress();
+    let sources = Vec::from_iter(reports.iter().flat_map(|report| &report.sources));
+    assert!(sources.iter().all(|source| source.name == "…" && !source.description.is_empty()), "{sources:?}");
+    assert_eq!(sources.iter().map(|source| source.num_input_rows).sum::<u64>(), 1);
+    Ok(())
+}
