@@ -116,6 +116,14 @@ impl Stage {
             StageInput::Shuffle { .. } => None,
         })
     }
+
+    /// The same, so that others can take their places.
+    pub fn sources_mut(&mut self) -> Vec<(&str, &mut Arc<dyn Source>)> {
+        match &mut self.input {
+            StageInput::Source { name, source, .. } => vec![(name.as_str(), source)],
+            StageInput::Shuffle { stages, .. } => stages.iter_mut().flat_map(Stage::sources_mut).collect(),
+        }
+    }
 }
 
 impl Routing {

@@ -10,7 +10,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use swiftwater_connectors::formats::JsonDecoder;
 use swiftwater_connectors::local::MemorySource;
-use swiftwater_engine::{Error, Result, Source, Stage, StageInput};
+use swiftwater_engine::{Error, Result, Source, Stage};
 
 pub struct Inputs {
     partitions: usize,
@@ -37,13 +37,8 @@ impl Inputs {
 
     pub fn stand_in<'a>(&mut self, flows: impl Iterator<Item = &'a mut Stage>) -> Result<()> {
         self.stand_ins.clear();
-        let mut stages: Vec<_> = flows.collect();
-        stages.reverse();
-        while let Some(stage) = stages.pop() {
-            match &mut stage.input {
-                StageInput::Shuffle { stages: earlier, .. } => stages.extend(earlier.iter_mut().rev()),
-                StageInput::Source { name, source, .. } => *source = Arc::new(self.memory_for(name, source)?),
-            }
+        for (name, source) in flows.flat_map(Stage::sources_mut) {
+            *source = Arc::new(self.memory_for(name, source)?);
         }
         self.history.iter().try_for_each(|push| self.called(&push.source).try_for_each(|source| source.push(push)))
     }

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use swiftwater_engine::{FlowContext, OpenSource, Positions, ReadRequest, Result, Source, Stage, StageInput, Tracker};
+use swiftwater_engine::{FlowContext, OpenSource, Positions, ReadRequest, Result, Source, Stage, Tracker};
 
 /// Also lifts the sources' limits on a micro-batch, since a preview has none.
 pub fn protect(stage: &mut Stage) {
-    match &mut stage.input {
-        StageInput::Source { source, .. } => *source = Arc::new(ReadOnly(source.clone())),
-        StageInput::Shuffle { stages, .. } => stages.iter_mut().for_each(protect),
+    for (_, source) in stage.sources_mut() {
+        *source = Arc::new(ReadOnly(source.clone()));
     }
 }
 

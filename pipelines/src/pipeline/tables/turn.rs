@@ -12,8 +12,8 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use swiftwater_engine::progress::Listener;
 use swiftwater_engine::{
-    Dataflow, Error, FlowContext, FlowHandle, OpenSource, Positions, ReadLimits, ReadRequest, Result, Source, Stage,
-    StageInput, Tracker, Trigger,
+    Dataflow, Error, FlowContext, FlowHandle, OpenSource, Positions, ReadLimits, ReadRequest, Result, Source, Tracker,
+    Trigger,
 };
 
 use crate::pipeline::Pipeline;
@@ -58,7 +58,10 @@ impl Launch {
         if looks_up {
             turn.await.map_err(|error| error.context(format!("flow `{}`", dataflow.name)))?;
         } else if ends_by_itself(&dataflow) && !after.is_empty() {
-            hold_back(&mut dataflow.stage, &turn.boxed().shared());
+            let turn = turn.boxed().shared();
+            for (_, source) in dataflow.stage.sources_mut() {
+                *source = Arc::new(Held(source.clone(), turn.clone()));
+            }
         }
         dataflow.start(listeners).await
     }
@@ -77,13 +80,6 @@ async fn wait_for(feeders: Vec<(FlowHandle, bool)>) -> Result<()> {
 }
 
 type Turn = Shared<BoxFuture<'static, Result<()>>>;
-
-fn hold_back(stage: &mut Stage, turn: &Turn) {
-    match &mut stage.input {
-        StageInput::Source { source, .. } => *source = Arc::new(Held(source.clone(), turn.clone())),
-        StageInput::Shuffle { stages, .. } => stages.iter_mut().for_each(|stage| hold_back(stage, turn)),
-    }
-}
 
 struct Held<T: ?Sized>(Arc<T>, Turn);
 
