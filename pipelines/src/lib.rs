@@ -44,6 +44,7 @@ mod stack;
 pub mod state;
 mod stderr;
 pub mod testing;
+mod unknown;
 
 pub use arrow;
 pub use datafusion;

@@ -10,11 +10,10 @@ use datafusion::error::Result;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::sqlparser::ast;
-use swiftwater_connectors::suggest;
-use swiftwater_engine::Error;
 use swiftwater_operators::into_datafusion;
 
 use super::{Relation, Session};
+use crate::unknown::unknown_name;
 
 pub struct Catalog<'a> {
     session: &'a Session,
@@ -50,11 +49,9 @@ impl TableSource for View {
 impl ContextProvider for Catalog<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let (name, views) = (name.to_string(), self.session.views.read());
-        let relation = views.get(&name).cloned().ok_or_else(|| {
-            let help = suggest(&name, views.keys().map(String::as_str));
-            let error = Error::invalid(format!("there is no source, table or view named `{name}`")).with_help(help);
-            into_datafusion(error)
-        })?;
+        let unknown =
+            || into_datafusion(unknown_name("source, table or view", &name, views.keys().map(String::as_str)));
+        let relation = views.get(&name).cloned().ok_or_else(unknown)?;
         Ok(Arc::new(View { relation, inline: self.inline_views }))
     }
 

@@ -1,7 +1,7 @@
 //! Hands a document's sections to the Rust API. It goes on past a mistake, and keeps quiet about the consequences.
 
 use swiftwater_connectors::local::MemorySource;
-use swiftwater_connectors::{OptionReader, Options, suggest};
+use swiftwater_connectors::{OptionReader, Options};
 use swiftwater_engine::{Error, Result};
 
 use super::document::{Document, Section};
@@ -10,6 +10,7 @@ use super::mistakes::Mistakes;
 use super::sql_place::find_word;
 use crate::monitor::parse_address;
 use crate::registry::{Connector, Registry, Role};
+use crate::unknown::unknown_name;
 use crate::{Pipeline, Stream};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,8 +119,7 @@ impl<'a> Assembly<'a> {
         let known = || sinks.iter().chain(streaming_tables).chain(materialized_views).map(|sink| sink.name.as_str());
         for &option in options {
             if let Some(name) = section.value(option).filter(|name| !known().any(|known| known == *name)) {
-                let error = Error::invalid(format!("there is no sink named `{name}`"));
-                reader.fail(error.with_help(suggest(name, known())).for_option(option));
+                reader.fail(unknown_name("sink", name, known()).for_option(option));
             }
         }
         !options.iter().filter_map(|option| section.value(option)).any(|name| self.broken_sinks.contains(&name))

@@ -1,11 +1,11 @@
 //! From a pipeline's definition to what its checkpoints hold.
 
-use swiftwater_connectors::suggest;
 use swiftwater_engine::{Error, FlowContext, Result, SinkTerms};
 
 use super::{Flow, Pipeline};
 use crate::stack::on_large_stack;
 use crate::state::SavedState;
+use crate::unknown::unknown_name;
 
 impl Pipeline {
     /// Reads every flow's last committed checkpoint. Asks no source or sink, takes no lock and changes nothing, so the
@@ -20,9 +20,7 @@ impl Pipeline {
     }
 
     pub(super) fn flow_named(&self, name: &str) -> Result<&Flow> {
-        self.flows.iter().find(|flow| flow.name == name).ok_or_else(|| {
-            Error::invalid(format!("there is no flow named `{name}`")).with_help(suggest(name, self.flow_names()))
-        })
+        self.flows.iter().find(|flow| flow.name == name).ok_or_else(|| unknown_name("flow", name, self.flow_names()))
     }
 
     async fn state_of(&self, flows: &[Flow]) -> Result<SavedState> {

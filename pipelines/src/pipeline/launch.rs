@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::future::join_all;
-use swiftwater_connectors::suggest;
 use swiftwater_engine::state::default_state_memory;
 use swiftwater_engine::time::Clock;
 use swiftwater_engine::{
@@ -18,6 +17,7 @@ use crate::monitor::Server;
 use crate::planner::{FlowTerms, Query, plan_query};
 use crate::stack::{on_large_stack, poll_on_large_stack};
 use crate::stderr::{LogFormat, start_logging};
+use crate::unknown::unknown_name;
 
 const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
     every run starts with empty state, from its sources' starting offsets";
@@ -232,10 +232,8 @@ impl Pipeline {
     }
 
     fn target(&self, option: &str, name: &str) -> Result<&Target> {
-        self.sinks.get(name).ok_or_else(|| {
-            let help = suggest(name, self.sinks.keys().map(String::as_str));
-            Error::invalid(format!("there is no sink named `{name}`")).with_help(help).for_option(option)
-        })
+        let known = self.sinks.keys().map(String::as_str);
+        self.sinks.get(name).ok_or_else(|| unknown_name("sink", name, known).for_option(option))
     }
 }
 

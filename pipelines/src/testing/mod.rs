@@ -16,7 +16,6 @@ use outputs::Outputs;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use serde_json::{Value, json};
-use swiftwater_connectors::suggest;
 use swiftwater_engine::time::Clock;
 use swiftwater_engine::{Dataflow, Error, FlowHandle, Result, Trigger};
 use swiftwater_operators::typed::Timestamp;
@@ -24,6 +23,7 @@ use tempfile::TempDir;
 
 use crate::frame::check_actor_count;
 use crate::state::SavedState;
+use crate::unknown::unknown_name;
 use crate::{Pipeline, RunOptions, Running};
 
 /// 2026-01-01T00:00:00Z.
@@ -185,9 +185,7 @@ impl TestRun {
 
     /// A flow of the latest start, for its plan, status and progress.
     pub fn flow(&self, name: &str) -> Result<&FlowHandle> {
-        self.running.flow(name).ok_or_else(|| {
-            let names = self.running.flows().iter().map(FlowHandle::name);
-            Error::invalid(format!("there is no flow named `{name}`")).with_help(suggest(name, names))
-        })
+        let known = self.running.flows().iter().map(FlowHandle::name);
+        self.running.flow(name).ok_or_else(|| unknown_name("flow", name, known))
     }
 }

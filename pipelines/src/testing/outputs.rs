@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use swiftwater_connectors::local::MemorySink;
-use swiftwater_connectors::suggest;
 use swiftwater_engine::{Error, Result, Sink};
 use swiftwater_operators::typed::RowReader;
+
+use crate::unknown::unknown_name;
 
 pub struct Outputs {
     keys: BTreeMap<String, Vec<String>>,
@@ -67,7 +68,6 @@ impl Outputs {
     }
 
     fn unknown(&self, name: &str) -> Error {
-        Error::invalid(format!("there is no sink named `{name}`"))
-            .with_help(suggest(name, self.sinks.keys().map(String::as_str)))
+        unknown_name("sink", name, self.sinks.keys().map(String::as_str))
     }
 }

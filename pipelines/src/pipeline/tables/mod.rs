@@ -17,9 +17,9 @@ use datafusion::logical_expr::LogicalPlan;
 pub(crate) use order::{cycle_error, in_order};
 use recompute::Recompute;
 use stored::Stored;
+use swiftwater_connectors::IntoSource;
 use swiftwater_connectors::delta::{self, Delta, Place};
 use swiftwater_connectors::formats::parse_schema;
-use swiftwater_connectors::{IntoSource, suggest};
 use swiftwater_engine::{Error, Location, Result, Source, Table};
 pub(crate) use turn::Launch;
 
@@ -27,6 +27,7 @@ use super::{Flow, Pipeline, folders};
 use crate::frame::Origin;
 use crate::planner::{Input, Rows, obstacle_to_increments, over_whole_tables};
 use crate::stack::on_large_stack;
+use crate::unknown::unknown_name;
 use crate::{Frame, StaticTable, Stream};
 
 const FOLDER: &str = "tables";
@@ -84,10 +85,8 @@ impl Pipeline {
     }
 
     fn own_table(&self, name: &str) -> Result<&OwnTable> {
-        self.tables.get(name).ok_or_else(|| {
-            Error::invalid(format!("there is no streaming table or materialized view named `{name}`"))
-                .with_help(suggest(name, self.tables.keys().map(String::as_str)))
-        })
+        let known = self.tables.keys().map(String::as_str);
+        self.tables.get(name).ok_or_else(|| unknown_name("streaming table or materialized view", name, known))
     }
 
     /// Where all of the pipeline's tables are.

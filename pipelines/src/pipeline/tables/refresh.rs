@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 
 use swiftwater_connectors::delta::{self, off_the_runtime};
-use swiftwater_connectors::suggest;
 use swiftwater_engine::{Error, Result};
 
 use crate::pipeline::{Flow, Pipeline};
 use crate::planner::{Input, Rows};
+use crate::unknown::unknown_name;
 
 /// By name.
 #[derive(Default)]
@@ -34,8 +34,7 @@ impl Pipeline {
         let flows = self.flows.iter().map(|flow| &flow.name);
         let known: BTreeSet<_> = self.tables.keys().chain(flows).map(String::as_str).collect();
         let check = |name: &str| {
-            let unknown = || Error::invalid(format!("there is no table or flow named `{name}`"));
-            let found = known.get(name).ok_or_else(|| unknown().with_help(suggest(name, known.iter().copied())));
+            let found = known.get(name).ok_or_else(|| unknown_name("table or flow", name, known.iter().copied()));
             found.map(|&name| name.to_owned())
         };
         let names = names.into_iter().map(|name| check(name.as_ref())).collect::<Result<Vec<_>>>()?;
