@@ -1,25 +1,13 @@
-//! From definitions to running flows. Every flow is planned before any starts, so a mistake moves no data.
+//! Starting a pipeline. Every flow is planned before any starts, so a mistake moves no data.
 
-use std::collections::HashSet;
-use std::time::Duration;
-
-use futures::future::join_all;
-use swiftwater_engine::state::default_state_memory;
-use swiftwater_engine::time::Clock;
-use swiftwater_engine::{
-    Dataflow, Delivery, Error, Result, RowKind, SinkInput, SinkPlan, SinkTerms, Stage, Trigger, dead_letter_schema,
-};
+use swiftwater_engine::Result;
 
 use super::signals::Signals;
-use super::{CHECKPOINT_LOCATION, Flow, Launch, Pipeline, Running, Target, all, both};
-use crate::frame::check_actor_count;
+use super::{Launch, Pipeline, Running};
 use crate::monitor::Server;
-use crate::planner::{FlowTerms, Query, plan_query};
-use crate::stack::{on_large_stack, poll_on_large_stack};
 use crate::stderr::{LogFormat, start_logging};
-use crate::unknown::unknown_name;
 
-const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
+pub(super) const NO_CHECKPOINT: &str = "no checkpoint is kept, since the pipeline has no `storage`: \
     every run starts with empty state, from its sources' starting offsets";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,31 +19,7 @@ pub struct RunOptions {
     pub full_refresh: bool,
 }
 
-struct Planned {
-    dataflow: Dataflow,
-    replay_verdict: String,
-}
-
 impl Pipeline {
-    /// Finds every mistake that it can, asking the sources and sinks too, and moves no data. Returns text to print:
-    /// each flow's plan, its actors, its checkpoint and what a replay does to its target.
-    pub async fn check(&self) -> Result<String> {
-        self.flow_order()?;
-        let flows = both(self.for_every_flow(|flow| self.describe(flow)).await, self.server.check());
-        let (jobs, (flows, ())) = both(self.check_jobs().await, flows)?;
-        Ok([jobs, flows].concat().join("\n\n"))
-    }
-
-    /// So that a mistake anywhere moves no data.
-    pub(super) async fn check_before_jobs(&self, options: RunOptions) -> Result<()> {
-        both(self.check_jobs().await, self.dataflows(options).await).map(drop)
-    }
-
-    /// The same for one flow.
-    pub async fn check_flow(&self, name: &str) -> Result<String> {
-        self.describe(self.flow_named(name)?).await
-    }
-
     /// Runs the jobs. Then starts every flow, or none: if one cannot start, those before it are stopped.
     pub async fn start(&self) -> Result<Running> {
         self.start_with(RunOptions::default()).await
@@ -94,17 +58,6 @@ impl Pipeline {
         self.take_turns(dataflows)
     }
 
-    /// Plans every flow, and opens no source.
-    pub(crate) async fn dataflows(&self, options: RunOptions) -> Result<Vec<Dataflow>> {
-        let planned = self.for_every_flow(|flow| self.plan(flow, options)).await?;
-        let mut dataflows: Vec<_> = planned.into_iter().map(|planned| planned.dataflow).collect();
-        let stateful = dataflows.iter().filter(|dataflow| dataflow.stage.stateful_steps() > 0).count().max(1);
-        for (dataflow, _) in dataflows.iter_mut().zip(&self.flows).filter(|(_, flow)| flow.state_memory.is_none()) {
-            dataflow.state_memory /= stateful as u64;
-        }
-        Ok(dataflows)
-    }
-
     /// Starts, and then is [`Running::until_signal`]. Logs to standard error unless `tracing` is already set up.
     pub async fn run(self) -> Result<()> {
         self.run_with(RunOptions::default()).await
@@ -115,146 +68,6 @@ impl Pipeline {
         let signals = Signals::listen()?;
         self.run_jobs(options, signals.first()).await?;
         self.start_flows(options).await?.until(signals).await
-    }
-
-    async fn for_every_flow<'a, T, Work>(&'a self, work: impl Fn(&'a Flow) -> Work) -> Result<Vec<T>>
-    where
-        Work: Future<Output = Result<T>>,
-    {
-        if self.flows.is_empty() && self.jobs.is_empty() {
-            return Err(Error::invalid(format!("pipeline `{}` has no flows", self.name)));
-        }
-        all(join_all(self.flows.iter().map(work)).await)
-    }
-
-    async fn describe(&self, flow: &Flow) -> Result<String> {
-        let Planned { dataflow, replay_verdict } = match self.plan(flow, RunOptions::default()).await {
-            Ok(planned) => planned,
-            Err(error) => return both(Err(error), self.check_sources(flow).await).map(|(text, ())| text),
-        };
-        dataflow.check().await?;
-        let checkpoint = dataflow.storage.as_ref().map(|folder| format!("checkpoint in {folder}"));
-        let notes = [checkpoint.unwrap_or_else(|| NO_CHECKPOINT.to_owned()), replay_verdict].into_iter();
-        Ok(notes.fold(dataflow.explain(), |text, note| format!("{text}\n  {note}")))
-    }
-
-    /// For a flow that cannot be planned whole. A mistake in its query has been reported already.
-    async fn check_sources(&self, flow: &Flow) -> Result<()> {
-        let stage = self.query(flow).await.and_then(|query| on_large_stack(|| query.into_stage(&SinkTerms::default())));
-        let sources = stage.iter().flat_map(|(stage, _)| Stage::sources(stage));
-        let checks: Vec<_> = sources.map(|(_, source)| source.check()).collect();
-        Error::all(join_all(checks).await.into_iter().filter_map(Result::err)).map_err(|error| flow.blame(error))
-    }
-
-    async fn plan(&self, flow: &Flow, options: RunOptions) -> Result<Planned> {
-        let settings = both(self.checkpoint_folder(flow), check_actor_count("parallelism", flow.parallelism));
-        let (output, dead_letters) = tokio::join!(self.plan_output(flow, options), self.plan_dead_letters(flow));
-        let assemble = || {
-            let ((storage, parallelism), ((query, sink), dead_letters)) = both(settings, both(output, dead_letters))?;
-            let terms = sink.terms();
-            if terms.delivery == Delivery::ExactlyOnce && storage.is_none() {
-                return Err(Error::invalid(format!(
-                    "sink `{}` delivers exactly once, which needs `storage`",
-                    flow.target
-                ))
-                .with_help("give the pipeline a `storage` folder, or set the sink's `delivery` to `at_least_once`"));
-            }
-            let replay_verdict = query.replay_verdict(&terms);
-            let (stage, routing) = on_large_stack(|| query.into_stage(&terms))?;
-            let (trigger, interval) = flow.schedule(options);
-            let dataflow = Dataflow {
-                pipeline: self.name.clone(),
-                name: flow.name.clone(),
-                stage,
-                routing,
-                sink,
-                dead_letters,
-                on_bad_row: flow.on_bad_row,
-                trigger,
-                interval,
-                parallelism,
-                state_memory: flow.state_memory.unwrap_or_else(default_state_memory),
-                storage,
-                full_refresh: options.full_refresh,
-                report_interval: self.report_interval,
-                clock: Clock::default(),
-                task: None,
-            };
-            // Under the other triggers, an epoch ends with its batch.
-            if matches!(trigger, Trigger::RealTime(_)) {
-                dataflow.sink.check_interval(dataflow.checkpoint_interval())?;
-            }
-            Ok(Planned { dataflow, replay_verdict })
-        };
-        assemble().map_err(|error| flow.blame(error))
-    }
-
-    pub(super) async fn query(&self, flow: &Flow) -> Result<Query> {
-        let (schema, mut names) = (flow.stream.schema(), HashSet::new());
-        if let Some(twice) = schema.fields().iter().map(|field| field.name()).find(|&name| !names.insert(name)) {
-            return Err(Error::invalid(format!("two of the columns to write are named `{twice}`"))
-                .with_help("leave one out, or rename it with `AS`"));
-        }
-        let terms = FlowTerms { mode: flow.mode, state_ttl: flow.state_ttl };
-        let (stream, verdicts) = flow.with_verdicts()?;
-        let query = poll_on_large_stack(plan_query(self.session.state(), stream.output_plan()?, terms, verdicts)).await;
-        query.map_err(|error| match error.option() {
-            Some("outputMode") if self.tables.contains_key(&flow.target) => {
-                error.with_help("make it a materialized view, or group by a window of event time").for_option("sql")
-            }
-            _ => error,
-        })
-    }
-
-    async fn plan_output(&self, flow: &Flow, options: RunOptions) -> Result<(Query, Box<dyn SinkPlan>)> {
-        let (query, target) = both(self.query(flow).await, self.target("target", &flow.target))?;
-        let sink = match self.tables.get(&flow.target) {
-            Some(table) => table.plan(&self.session, flow, query.sink_input(), options.full_refresh).await?,
-            None => target.plan(&flow.target, query.sink_input()).await?,
-        };
-        Ok((query, sink))
-    }
-
-    async fn plan_dead_letters(&self, flow: &Flow) -> Result<Option<Box<dyn SinkPlan>>> {
-        let Some(name) = &flow.dead_letter else { return Ok(None) };
-        let target = self.target("deadLetter", name)?;
-        let refuse = |why: &str| Err(Error::invalid(format!("sink `{name}` {why}")).for_option("deadLetter"));
-        if *name == flow.target {
-            return refuse("cannot take both the flow's rows and its dead letters");
-        }
-        if self.tables.contains_key(name) {
-            return refuse("is one of the pipeline's tables, which take no dead letters");
-        }
-        if target.checkpoint_location.is_some() && self.flows.iter().all(|flow| flow.target != *name) {
-            return refuse(&format!("only takes dead letters, so its `{CHECKPOINT_LOCATION}` would have no effect"));
-        }
-        target.plan(name, SinkInput { schema: dead_letter_schema(), kind: RowKind::DeadLetters }).await.map(Some)
-    }
-
-    fn target(&self, option: &str, name: &str) -> Result<&Target> {
-        let known = self.sinks.keys().map(String::as_str);
-        self.sinks.get(name).ok_or_else(|| unknown_name("sink", name, known).for_option(option))
-    }
-}
-
-impl Target {
-    async fn plan(&self, name: &str, input: SinkInput) -> Result<Box<dyn SinkPlan>> {
-        self.sink.plan(&input).await.map_err(|error| error.context(format!("sink `{name}`")))
-    }
-}
-
-impl Flow {
-    /// The trigger and the checkpoint interval of this run.
-    fn schedule(&self, options: RunOptions) -> (Trigger, Option<Duration>) {
-        match self.trigger {
-            Trigger::RealTime(interval) if options.available_now => (Trigger::AvailableNow, interval.or(self.interval)),
-            Trigger::ProcessingTime(_) if options.available_now => (Trigger::AvailableNow, self.interval),
-            trigger => (trigger, self.interval),
-        }
-    }
-
-    pub(super) fn blame(&self, error: Error) -> Error {
-        error.context(format!("flow `{}`", self.name))
     }
 }
 

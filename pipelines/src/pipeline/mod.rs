@@ -1,5 +1,6 @@
 //! A pipeline: the sources, views, sinks and flows that run together in one process.
 
+mod check;
 mod cluster;
 mod expectations;
 mod flow;
@@ -8,6 +9,7 @@ mod foreach_batch;
 mod inspect;
 mod jobs;
 mod launch;
+mod plan;
 mod preview;
 mod rehearsal;
 mod running;
@@ -121,6 +123,11 @@ impl Pipeline {
         self.session.add_view(name.as_ref(), rows.into_view(name.as_ref())?)
     }
 
+    /// Adds steps to the view of a source.
+    pub(crate) fn change_view(&mut self, name: &str, steps: impl FnOnce(Stream) -> Result<Stream>) -> Result<()> {
+        self.session.change_view(name, |view| steps(Stream::new(self.session.clone(), view))?.into_view(name))
+    }
+
     /// A query over the views.
     pub fn sql(&self, query: impl AsRef<str>) -> Result<Stream> {
         Ok(Stream::new(self.session.clone(), self.session.query(query.as_ref())?))
@@ -215,12 +222,5 @@ impl<F: Fn(&Progress) + Send + Sync> Listener for OnProgress<F> {
 impl fmt::Debug for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pipeline").field("name", &self.name).field("flows", &self.flows).finish_non_exhaustive()
-    }
-}
-
-impl Pipeline {
-    /// Adds steps to the view of a source.
-    pub(crate) fn change_view(&mut self, name: &str, steps: impl FnOnce(Stream) -> Result<Stream>) -> Result<()> {
-        self.session.change_view(name, |view| steps(Stream::new(self.session.clone(), view))?.into_view(name))
     }
 }
