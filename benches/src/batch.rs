@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use swiftwater_tests::{Database, Folder, PostgresServer, Process};
 
-use crate::in_repository;
+use crate::engine::peers;
 use crate::usage::peak_mb;
 
 const COLUMNS: &str = "id bigint, user_id text, merchant_id int, amount numeric(12, 2), note text, paid_at timestamptz";
@@ -42,7 +42,7 @@ struct Measured {
 impl BatchBench {
     pub async fn run(&self) -> Result<()> {
         ensure!(self.rows >= 10, "it takes at least 10 rows");
-        ensure!(peers().args(["build", "spark-jdbc"]).status()?.success(), "cannot build the Spark program");
+        peers::build("spark-jdbc")?;
         let server = PostgresServer::builder().setting("fsync", "on").setting("autovacuum", "off");
         let server = server.setting("shared_buffers", "512MB").setting("max_wal_size", "4GB").start().await;
         let (database, rows) = (server.database().await, self.rows);
@@ -106,7 +106,7 @@ impl BatchBench {
     }
 
     async fn spark(&self, server: &PostgresServer, database: &Database, work: &str, query: &str) -> Result<Measured> {
-        let (folder, mut command) = (Folder::new("spark"), peers());
+        let (folder, mut command) = (Folder::new("spark"), Command::new(peers::script()));
         let url = format!("jdbc:postgresql://127.0.0.1:{}/{}?user=postgres", server.port(), database.name());
         command.args(["spark-jdbc", work]).current_dir(folder.path()).env("JDBC_URL", url).env("QUERY", query);
         command.args([self.rows.to_string(), self.partitions.to_string(), self.spark_batch.to_string()]);
@@ -115,10 +115,6 @@ impl BatchBench {
         let (seconds, output) = report.context("Spark reported no time")?;
         Ok(Measured { seconds: seconds.parse()?, output: output.to_owned(), peak_mb: measured.peak_mb })
     }
-}
-
-fn peers() -> Command {
-    Command::new(in_repository("benches/peers/run"))
 }
 
 fn payments(to_timestamp: &str, numbers: &str) -> String {

@@ -1,7 +1,7 @@
 //! The programs under test, and how each is started.
 
 mod ours;
-mod peers;
+pub mod peers;
 mod pipeline_file;
 mod tuning;
 

@@ -1,5 +1,6 @@
 //! Starting the JVM programs in `peers/`.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -10,7 +11,7 @@ use crate::measure::{Run, Setting};
 use crate::options::Test;
 
 pub fn build(peer: &str) -> Result<()> {
-    ensure!(script().args(["build", peer]).status()?.success(), "cannot build the {peer} program");
+    ensure!(Command::new(script()).args(["build", peer]).status()?.success(), "cannot build the {peer} program");
     Ok(())
 }
 
@@ -18,7 +19,7 @@ pub fn build(peer: &str) -> Result<()> {
 pub fn command(peer: &str, run: &Run, places: &Places<'_>) -> Command {
     let Tuning { workers, amount: linger_ms } = run.tuning.unwrap_or(best_tuning(run));
     let test = if run.pace.schedule().is_some() { "latency" } else { "drain" };
-    let mut command = script();
+    let mut command = Command::new(script());
     command.args([peer, run.workload.program(), test, &workers.to_string(), &linger_ms.to_string()]);
     command.current_dir(places.folder.path()).env("COMPRESSION", run.workload.shape.compression);
     match run.setting {
@@ -45,6 +46,6 @@ pub fn best_tuning(run: &Run) -> Tuning {
     Tuning { workers, amount }
 }
 
-fn script() -> Command {
-    Command::new(in_repository("benches/peers/run"))
+pub fn script() -> PathBuf {
+    in_repository("benches/peers/run")
 }

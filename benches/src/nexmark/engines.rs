@@ -14,6 +14,7 @@ use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
 
 use super::query::{self, Query};
+use crate::engine::peers;
 use crate::{in_repository, usage};
 
 /// A job that takes longer is stuck.
@@ -123,10 +124,9 @@ pub struct Flink {
 
 impl Flink {
     fn start(setting: &Setting) -> Result<Self> {
-        let (peers, folder) = (in_repository("benches/peers/run"), Folder::new("flink"));
-        let built = std::process::Command::new(&peers).args(["build", "flink-sql"]).status()?;
-        ensure!(built.success(), "cannot build the Flink SQL program");
-        let mut command = setting.command(&peers, &folder);
+        peers::build("flink-sql")?;
+        let folder = Folder::new("flink");
+        let mut command = setting.command(&peers::script(), &folder);
         // Otherwise the heap would shrink between jobs, and each would pay to grow it again.
         command.arg("flink-sql").env("HEAP", "-Xms2g -Xmx2g");
         let mut jvm = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

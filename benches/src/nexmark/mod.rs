@@ -115,7 +115,7 @@ impl Contest<'_> {
     async fn check(&mut self, Line { query, runs }: &mut Line, backlog: &Backlog, batch: &Batch) -> Result<()> {
         let answer = batch.answer(query).await.with_context(|| format!("{} as a batch", query.name))?;
         for ((engine, runner), runs) in self.runners.iter_mut().zip(runs) {
-            let check = async |written: &Written<'_>| answer.check(&written.rows().await?);
+            let check = async |written: &Written<'_>| answer.check(&written.rows()?);
             match once(self.broker, runner, query, backlog, check).await? {
                 Ok(_) => eprintln!("{} on {engine:?}: right", query.name),
                 Err(error) => fail(query, *engine, runs, &error),

@@ -11,7 +11,7 @@ use swiftwater_tests::{Broker, PATIENCE};
 use super::events::{closing_event, events};
 use super::query::Query;
 use crate::input::PARTITIONS;
-use crate::output::reader;
+use crate::output::read_to_the_end;
 
 /// Events that may await the broker.
 const IN_FLIGHT: i32 = 50_000;
@@ -57,29 +57,28 @@ impl Written<'_> {
     }
 
     /// The result's rows, as JSON.
-    pub async fn rows(&self) -> Result<Vec<Vec<u8>>> {
-        self.result(<[u8]>::to_vec).await
+    pub fn rows(&self) -> Result<Vec<Vec<u8>>> {
+        self.result(<[u8]>::to_vec)
     }
 
     /// How many rows the result has. Without a key, that takes no reading.
     pub async fn count(&self) -> Result<u64> {
-        Ok(if self.query.key.is_empty() { self.messages().await } else { self.result(|_| ()).await?.len() as u64 })
+        Ok(if self.query.key.is_empty() { self.messages().await } else { self.result(|_| ())?.len() as u64 })
     }
 
     /// What `keep` makes of each message, or of the last of each key that was not deleted.
-    async fn result<T>(&self, keep: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
-        let consumer =
-            reader(self.broker, &self.topic, (0..PARTITIONS).map(|partition| (partition, Offset::Offset(0))))?;
+    fn result<T>(&self, keep: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
         let (mut all, mut last_of_key) = (Vec::new(), HashMap::new());
-        for _ in 0..self.messages().await {
-            let message = consumer.poll(PATIENCE).context("the output could not be read back")??;
+        let start = (0..PARTITIONS).map(|partition| (partition, Offset::Offset(0)));
+        read_to_the_end(self.broker, &self.topic, start, |message| {
             let row = message.payload().map(&keep);
             if self.query.key.is_empty() {
                 all.push(row.context("a message has no value")?);
             } else {
                 last_of_key.insert(message.key().context("a message has no key")?.to_vec(), row);
             }
-        }
+            Ok(())
+        })?;
         all.extend(last_of_key.into_values().flatten());
         Ok(all)
     }

@@ -6,7 +6,7 @@ mod topic;
 
 use anyhow::Result;
 use hdrhistogram::Histogram;
-pub use reading::reader;
+pub use reading::{read_to_the_end, reader};
 pub use table::{Table, create_totals_table};
 pub use topic::Topic;
 
