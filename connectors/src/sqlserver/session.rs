@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use swiftwater_engine::{Error, Result, RowStream, SaveMode};
+use swiftwater_engine::{Error, Result, RowStream};
 use tiberius::{ColumnData, Query, Row, TokenRow};
 use tokio::net::TcpStream;
 use tokio_util::compat::Compat;
@@ -104,15 +104,16 @@ impl Connection for Session {
         Ok(!self.rows(&probe).await?.is_empty())
     }
 
-    /// A bare name is also looked up in `dbo`, but the table that replaced it would be in the user's own schema.
-    async fn check_existing(&mut self, table: &TableName, _mode: SaveMode, in_place: bool) -> Result<()> {
-        let name = string(&self.edition.table(table));
-        let elsewhere = format!("SELECT 1 WHERE OBJECT_SCHEMA_NAME(OBJECT_ID({name})) <> SCHEMA_NAME()");
-        if in_place || !table.qualifiers.is_empty() || self.rows(&elsewhere).await?.is_empty() {
-            return Ok(());
+    /// A bare name is also looked up in `dbo`, but a new table of that name would be in the user's own schema.
+    async fn full_name(&mut self, table: &TableName) -> Result<TableName> {
+        let mut full = table.clone();
+        if table.qualifiers.is_empty() {
+            let select = format!("SELECT OBJECT_SCHEMA_NAME(OBJECT_ID({}))", string(&self.edition.table(table)));
+            for row in self.rows(&select).await? {
+                full.qualifiers.extend(row.try_get::<&str, _>(0).map_err(failure)?.map(str::to_owned));
+            }
         }
-        Err(Error::external("an overwrite would move it into the user's default schema")
-            .with_help(format!("name its schema, as in `dbo.{table}`")))
+        Ok(full)
     }
 
     async fn load(&mut self, table: &TableName, schema: &SchemaRef, mut batches: RowStream) -> Result<()> {

@@ -123,7 +123,7 @@ pub fn metadata(columns: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 /// A value of `NVARCHAR(MAX)`, in one chunk.
-fn long_text(text: &str) -> Vec<u8> {
+pub fn long_text(text: &str) -> Vec<u8> {
     let bytes = utf16(text);
     [&(bytes.len() as u64).to_le_bytes()[..], &(bytes.len() as u32).to_le_bytes(), &bytes, &[0; 4]].concat()
 }

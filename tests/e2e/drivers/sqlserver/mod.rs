@@ -2,7 +2,7 @@
 
 mod mock;
 
-use mock::{Mock, NVARCHAR_MAX, error, metadata};
+use mock::{Mock, NVARCHAR_MAX, error, long_text, metadata};
 use swiftwater::SaveMode;
 
 use super::contract::{extremes, numbers};
@@ -26,8 +26,9 @@ async fn with_tables(format: &'static str) -> Mock {
 
 /// The statements that change something, with the test for an identity column left out.
 fn changes(mock: &Mock) -> Vec<String> {
-    let is_change =
-        |sql: &String| !["(login)", "SET", "SELECT 1", "SELECT TOP", "EXEC sp_d"].iter().any(|it| sql.starts_with(it));
+    let is_change = |sql: &String| {
+        !["(login)", "SET", "SELECT 1", "SELECT OBJECT", "SELECT TOP", "EXEC sp_d"].iter().any(|it| sql.starts_with(it))
+    };
     let shorten =
         |sql: String| sql.split("; ").filter(|part| !part.contains("IDENTITY_INSERT")).collect::<Vec<_>>().join("; ");
     mock.heard().into_iter().filter(is_change).map(shorten).collect()
@@ -123,11 +124,13 @@ async fn an_overwrite_is_one_transaction() {
 #[tokio::test]
 async fn an_overwrite_moves_no_table_to_another_schema() {
     let mock = with_tables("sqlserver").await;
-    mock.reply("OBJECT_SCHEMA_NAME", one_bigint(""));
-    assert_fails(mock.place.table("a").write(numbers(0..3).await, SaveMode::Overwrite).await, "`dbo.a`");
-    assert_eq!(changes(&mock), [""; 0]);
-    mock.place.table("dbo.a").write(numbers(0..3).await, SaveMode::Overwrite).await.unwrap();
-    mock.place.table("a").write(numbers(0..3).await, SaveMode::Append).await.unwrap();
+    mock.reply("OBJECT_SCHEMA_NAME", [metadata(&[("", NVARCHAR_MAX)]), vec![0xD1], long_text("dbo")].concat());
+    for (name, schema) in [("a", "dbo"), ("own.a", "own")] {
+        mock.place.table(name).write(numbers(0..3).await, SaveMode::Overwrite).await.unwrap();
+        let changes = changes(&mock).join("; ");
+        assert_has(&changes, &format!("CREATE TABLE [{schema}].[scratch]"));
+        assert_has(&changes, &format!("DROP TABLE [{schema}].[a]; EXEC sys.sp_rename N'[{schema}].[scratch]', N'a'"));
+    }
 }
 
 #[tokio::test]
