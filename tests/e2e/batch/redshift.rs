@@ -1,4 +1,5 @@
-//! Redshift cannot run here. Its SQL runs on PostgreSQL, with stand-ins for the type and the function that it adds.
+//! Redshift cannot run here. Its SQL runs on PostgreSQL, with stand-ins for the type, the function and the view that
+//! it adds.
 
 use swiftwater_tests::unique;
 
@@ -24,6 +25,8 @@ const TYPES: &[(&str, &str, &[&str])] = &[
 /// Redshift reads a backslash in a literal as an escape.
 const STAND_INS: &str = "
     CREATE DOMAIN varbyte AS bytea; CREATE FUNCTION from_hex(text) RETURNS bytea RETURN decode($1, 'hex');
+    CREATE VIEW svv_rls_relation (datname, relschema, relname, is_rls_on) AS
+        SELECT current_database(), schemaname, tablename, rowsecurity FROM pg_tables;
     DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET standard_conforming_strings = off', current_database()); END $$";
 
 fn redshift(database: &Database, name: &str) -> Redshift {
@@ -68,6 +71,24 @@ async fn assert_modes(table: Redshift) -> Result<()> {
 #[tokio::test]
 async fn every_mode_works() -> Result<()> {
     assert_modes(redshift(&database(STAND_INS).await, "t")).await
+}
+
+#[tokio::test]
+async fn an_overwrite_drops_no_table_that_more_than_its_rows_hang_on() -> Result<()> {
+    let database = database(&format!(
+        "{STAND_INS}; CREATE TABLE viewed (id bigint); CREATE VIEW view AS TABLE viewed;
+         CREATE TABLE parent (id bigint PRIMARY KEY); CREATE TABLE child (id bigint REFERENCES parent);
+         CREATE TABLE guarded (id bigint); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY"
+    ))
+    .await;
+    for (name, obstacle) in
+        [("viewed", "but a view"), ("parent", "but a foreign key"), ("guarded", "its row-level security")]
+    {
+        assert_fails(write("SELECT 1 AS id", redshift(&database, name), SaveMode::Overwrite).await, obstacle);
+        write("SELECT 1 AS id", redshift(&database, name).truncate(), SaveMode::Overwrite).await?;
+    }
+    assert_eq!(database.rows("SELECT * FROM view, parent, guarded").await, ["1|1|1"]);
+    Ok(())
 }
 
 #[tokio::test]

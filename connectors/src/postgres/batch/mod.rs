@@ -111,7 +111,7 @@ impl Connection for PostgresConnection {
     }
 
     async fn check_existing(&mut self, table: &TableName, _: SaveMode, in_place: bool) -> Result<()> {
-        if in_place { Ok(()) } else { replace::check(&self.link, table).await }
+        if in_place { Ok(()) } else { replace::check(&self.link, table, &[replace::DEPENDENTS, replace::LOSSES]).await }
     }
 
     async fn full_name(&mut self, table: &TableName) -> Result<TableName> {

@@ -9,11 +9,12 @@ use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use dialect::RedshiftDialect;
 use futures::TryStreamExt;
-use swiftwater_engine::{Error, Result, RowStream};
+use postgres_protocol::escape::escape_literal;
+use swiftwater_engine::{Error, Result, RowStream, SaveMode};
 use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::types::Type;
 
-use super::batch::{Link, RowDecoder, failed, read_server};
+use super::batch::{Link, RowDecoder, failed, read_server, replace};
 use super::changes::ColumnBuilder;
 use super::changes::catalog::SqlType;
 use super::server::{Address, Location, Server};
@@ -94,8 +95,25 @@ impl Connection for RedshiftConnection {
         self.0.exists(&RedshiftDialect::default().table(table)).await
     }
 
+    async fn check_existing(&mut self, table: &TableName, _: SaveMode, in_place: bool) -> Result<()> {
+        if in_place {
+            return Ok(());
+        }
+        replace::check(&self.0, table, &[replace::DEPENDENTS]).await?;
+        // Dropping a table detaches its policies without a word.
+        let TableName { qualifiers, name } = self.full_name(table).await?;
+        let guarded = format!(
+            "SELECT 1 FROM svv_rls_relation \
+             WHERE datname = current_database() AND relschema = {} AND relname = {} AND is_rls_on = 't'",
+            escape_literal(&qualifiers.concat()),
+            escape_literal(&name)
+        );
+        let found = self.0.client.query_typed(&guarded, &[]).await.map_err(failed)?;
+        if found.is_empty() { Ok(()) } else { Err(replace::refusal("it would lose its row-level security")) }
+    }
+
     async fn full_name(&mut self, table: &TableName) -> Result<TableName> {
-        super::batch::replace::full_name(&self.0, table).await
+        replace::full_name(&self.0, table).await
     }
 
     async fn load(&mut self, table: &TableName, schema: &SchemaRef, mut rows: RowStream) -> Result<()> {
