@@ -74,6 +74,11 @@ pub trait Dialect: Send + Sync {
         format!("ALTER TABLE {} RENAME TO {}", self.table(from), self.quote(&to.name))
     }
 
+    /// Follows `rename` or `swap`, for a system that names a primary key after the table that it was created in.
+    fn rename_key(&self, _stage: &TableName, _table: &TableName) -> Option<String> {
+        None
+    }
+
     /// Puts `stage` in the place of `table`, within a transaction. A failure must leave `table` as it was.
     fn swap(&self, stage: &TableName, table: &TableName) -> Vec<String> {
         vec![format!("DROP TABLE {}", self.table(table)), self.rename(stage, table)]

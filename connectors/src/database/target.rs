@@ -67,7 +67,8 @@ impl Target {
             let name = table.scratch();
             let definitions = creates.then(|| self.definitions(schema)).transpose()?;
             let create = definitions.map(|definitions| dialect.create(&name, &definitions, &options.create_options));
-            let publish = if exists { dialect.swap(&name, table) } else { vec![dialect.rename(&name, table)] };
+            let mut publish = if exists { dialect.swap(&name, table) } else { vec![dialect.rename(&name, table)] };
+            publish.extend(dialect.rename_key(&name, table).filter(|_| !options.primary_key.is_empty()));
             return Ok(Some(Plan {
                 schema: schema.clone(),
                 stage: Some(Stage { name, create, publish, remains: false }),

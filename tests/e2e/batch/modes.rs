@@ -140,3 +140,19 @@ async fn a_new_table_is_shaped_by_its_options() -> Result<()> {
     assert_eq!(database.rows("SELECT * FROM t ORDER BY id").await, ["1|a", "2|c"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_primary_key_is_named_after_its_table_unless_that_name_is_taken() -> Result<()> {
+    let database = database("CREATE TABLE crowded_pkey ()").await;
+    let long = "é".repeat(31);
+    for (name, key) in [("t", "t_pkey"), (&*long, &*("é".repeat(29) + "_pkey")), ("crowded", "swiftwater_")] {
+        for mode in [SaveMode::ErrorIfExists, SaveMode::Overwrite] {
+            write("SELECT 1 AS id", table(&database, name).option("primaryKey", "id"), mode).await?;
+            let keys =
+                format!("SELECT conname FROM pg_constraint WHERE conrelid = '{name}'::regclass AND contype = 'p'");
+            let keys = database.rows(&keys).await;
+            assert!(keys.concat().starts_with(key), "{keys:?}");
+        }
+    }
+    Ok(())
+}

@@ -5,7 +5,7 @@ use postgres_protocol::escape::escape_literal;
 use swiftwater_engine::{Literal, Result};
 
 use crate::database::{Column, Dialect, TableName, standard_literal};
-use crate::postgres::table::{Kind, check_new_column};
+use crate::postgres::table::{Kind, LONGEST_NAME, check_new_column};
 
 pub struct PostgresDialect;
 
@@ -42,6 +42,18 @@ impl Dialect for PostgresDialect {
 
     fn has_transactional_ddl(&self) -> bool {
         true
+    }
+
+    /// The key keeps the name that it has if another index has taken the usual one.
+    fn rename_key(&self, stage: &TableName, table: &TableName) -> Option<String> {
+        const SUFFIX: &str = "_pkey";
+        let key_of = |TableName { qualifiers, name }: &TableName| {
+            let name = name[..name.floor_char_boundary(LONGEST_NAME - SUFFIX.len())].to_owned() + SUFFIX;
+            TableName { qualifiers: qualifiers.clone(), name }
+        };
+        let (from, to) = (self.table(&key_of(stage)), self.quote(&key_of(table).name));
+        let block = format!("BEGIN ALTER INDEX {from} RENAME TO {to}; EXCEPTION WHEN duplicate_table THEN NULL; END");
+        Some(format!("DO {}", escape_literal(&block)))
     }
 
     /// `ONLY` spares the tables that inherit from this one, but a partitioned table refuses it.

@@ -10,6 +10,6 @@ mod types;
 pub use catalog::{check_creatable, ensure, inspect};
 pub use keys::Keys;
 pub use layout::Layout;
-pub use names::{TableName, check_length, check_new_column, quote};
+pub use names::{LONGEST_NAME, TableName, check_length, check_new_column, quote};
 pub use sql::{definition, delete_and_insert, insert, label};
 pub use types::{BaseType, Kind, Wire};

@@ -5,7 +5,7 @@ use std::fmt;
 use swiftwater_engine::{Error, Result};
 
 /// Postgres cuts a longer name short, with only a notice.
-const LONGEST_NAME: usize = 63;
+pub const LONGEST_NAME: usize = 63;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /// Holds only letters, digits and underscores.
