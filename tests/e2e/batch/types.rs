@@ -97,6 +97,25 @@ async fn every_type_survives_a_copy_into_a_like_table_and_into_a_new_one() -> Re
 }
 
 #[tokio::test]
+async fn a_time_goes_back_into_a_time_column_and_no_day_is_dropped() -> Result<()> {
+    let time = ("time", "TIMESTAMP", &["00:00", "12:30:00.000001", "24:00"][..]);
+    for types in [&[time][..], &[time, ("inet", "STRING", &["::1"])]] {
+        let database = table_of(types).await;
+        database.execute("CREATE TABLE alike (LIKE given)").await;
+        let (given, alike) = (|| table(&database, "given"), || table(&database, "alike"));
+        copy(given(), alike(), SaveMode::Append).await?;
+        assert_same(&database, "alike").await;
+        copy(given().option("preferTimestampNTZ", true), alike().truncate(), SaveMode::Overwrite).await?;
+        let dated = "TIMESTAMP '2024-01-01 12:00:00'";
+        assert_fails(write(&format!("SELECT {dated} AS c0"), alike(), SaveMode::Append).await, "any other day");
+        assert_same(&database, "alike").await;
+        write(&format!("SELECT 9 AS id, CAST({dated} AS TIME) AS c0"), alike(), SaveMode::Append).await?;
+        assert_eq!(database.rows("SELECT c0 FROM alike WHERE id = 9").await, ["12:00:00"]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn values_are_read_as_spark_reads_them() -> Result<()> {
     let database = database(OWN_TYPES).await;
     for (value, expected) in [

@@ -128,7 +128,10 @@ impl Target {
         };
         let (schema, name) = (to.schema().to_owned(), to.name().to_owned());
         let base = BaseType { schema, sized: name.clone(), name, category: category.to_owned() };
-        let wire = Wire::between(field.data_type(), &base)?;
+        let wire = match (field.data_type(), to) {
+            (DataType::Timestamp(..), &Type::TIME) => Wire::TimeOfDay,
+            (from, _) => Wire::between(from, &base)?,
+        };
         let binary = match (wire, to, field.data_type()) {
             (_, &Type::NUMERIC, &DataType::Decimal128(_, scale @ 0..)) => Some(Binary::Numeric(scale as u8)),
             (Wire::Integer, &Type::INT2, _) => Some(Binary::Int2),

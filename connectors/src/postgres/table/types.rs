@@ -126,6 +126,8 @@ pub enum Wire {
     Timestamp {
         zoned: bool,
     },
+    /// A timestamp on 1 January 1970, which is what a batch read makes of a `time`.
+    TimeOfDay,
     Interval,
     /// Read by the column type's own input function.
     Text,
@@ -184,6 +186,7 @@ impl Wire {
             Self::Date => (Type::DATE, Type::DATE_ARRAY),
             Self::Timestamp { zoned: true } => (Type::TIMESTAMPTZ, Type::TIMESTAMPTZ_ARRAY),
             Self::Timestamp { zoned: false } => (Type::TIMESTAMP, Type::TIMESTAMP_ARRAY),
+            Self::TimeOfDay => (Type::TIME, Type::TIME_ARRAY),
             Self::Interval => (Type::INTERVAL, Type::INTERVAL_ARRAY),
             Self::Text | Self::Json | Self::ArrayLiteral => (Type::TEXT, Type::TEXT_ARRAY),
         }

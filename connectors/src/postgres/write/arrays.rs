@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray, LargeStringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeStringArray, LargeStringBuilder};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     DataType, Date32Type, Float32Type, Float64Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
@@ -47,6 +47,7 @@ pub fn encode(column: &dyn Array, wire: Wire) -> Result<Vec<u8>> {
                 since_epoch.unwrap_or(i64::MIN).max(i64::MIN + 1).to_be_bytes()
             })
         }
+        Wire::TimeOfDay => put(&mut out, &times_of_day(column)?, i64::to_be_bytes),
         Wire::Interval => put(&mut out, to(INTERVAL)?.as_primitive::<IntervalMonthDayNanoType>(), interval),
         Wire::Text => put_text(&mut out, to(DataType::LargeUtf8)?.as_string())?,
         Wire::Json => put_text(&mut out, &json(column)?)?,
@@ -82,6 +83,18 @@ fn put_text(out: &mut Vec<u8>, texts: &LargeStringArray) -> Result<()> {
     out.reserve(texts.value_data().len());
     put(out, texts, |text| text);
     Ok(())
+}
+
+/// In microseconds. The next midnight is `24:00`, and any other day would be lost.
+fn times_of_day(column: &dyn Array) -> Result<Int64Array> {
+    let (multiplier, divisor) = micros_in_tick(column.data_type());
+    cast(column, &DataType::Int64)?.as_primitive::<Int64Type>().try_unary(|ticks| {
+        let micros = ticks.div_euclid(divisor).checked_mul(multiplier);
+        micros.filter(|micros| (0..=MICROS_A_DAY).contains(micros)).ok_or_else(|| {
+            Error::invalid("a `time` takes only a timestamp on 1 January 1970, since it would lose any other day")
+                .with_help("CAST it to TIME in the query to keep only its time of day")
+        })
+    })
 }
 
 /// As a fraction.
