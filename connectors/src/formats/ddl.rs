@@ -54,14 +54,6 @@ pub(crate) fn parse_sized_columns(ddl: &str) -> Result<Vec<(Field, Option<u32>)>
     parser.end().map(|()| columns)
 }
 
-/// Reads one type, such as `ARRAY<INT>`.
-pub fn parse_type(ddl: &str) -> Result<DataType> {
-    let mut parser = Parser::new(ddl);
-    let data_type = parser.data_type()?;
-    parser.end()?;
-    Ok(data_type)
-}
-
 /// Spark's `TIMESTAMP`.
 pub fn timestamp_type() -> DataType {
     DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))

@@ -27,10 +27,10 @@ pub(crate) mod text;
 mod wire;
 
 pub(crate) use ddl::parse_sized_columns;
-pub use ddl::{parse_schema, parse_type, timestamp_type, type_name};
+pub use ddl::{parse_schema, timestamp_type, type_name};
 pub use decode::{Pushed, ReadFormat, ValueDecoder};
 pub use encode::{Encoded, ValueEncoder, WriteFormat};
-pub use json::{JsonDecoder, JsonEncoder, JsonRows, JsonSample, JsonValues, ProposedColumn, json_values};
+pub use json::{JsonDecoder, JsonEncoder, JsonSample, JsonValues, ProposedColumn, json_values};
 pub use malformed::Malformed;
 pub(crate) use spelling::Spelling;
 use swiftwater_engine::Error;

@@ -35,9 +35,6 @@ struct Style {
 /// `,"name":`, ready to copy.
 type Key = Vec<u8>;
 
-/// A batch's rows, ready to be written.
-pub type JsonRows<'a> = JsonValues<'a>;
-
 impl JsonEncoder {
     /// Fails if a field has a type that JSON cannot hold.
     pub fn new(fields: &Fields, ignore_null_fields: bool) -> Result<Self> {
@@ -53,7 +50,7 @@ impl JsonEncoder {
         self
     }
 
-    pub fn bind(&self, columns: &[ArrayRef]) -> Result<JsonRows<'_>> {
+    pub fn bind(&self, columns: &[ArrayRef]) -> Result<JsonValues<'_>> {
         let shape = Shape::objects(Cow::Borrowed(&self.keys), columns, &self.style)?;
         Ok(JsonValues { nulls: None, shape })
     }
@@ -79,7 +76,7 @@ fn styled(array: &dyn Array, style: &Style) -> Result<JsonValues<'static>> {
     Ok(JsonValues { nulls, shape: Shape::of(array, style)? })
 }
 
-/// A column's values, ready to be written.
+/// A column's values or a batch's rows, ready to be written.
 pub struct JsonValues<'a> {
     nulls: Option<NullBuffer>,
     shape: Shape<'a>,

@@ -12,6 +12,6 @@ mod tests;
 pub(super) mod write;
 
 pub use decoder::JsonDecoder;
-pub use encoder::{JsonEncoder, JsonRows, JsonValues, json_values};
+pub use encoder::{JsonEncoder, JsonValues, json_values};
 pub(super) use read::{Input, check_keys};
 pub use sample::{JsonSample, ProposedColumn};

@@ -15,7 +15,7 @@ use arrow::array::{Int64Array, RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use schedule::Schedule;
-use swiftwater_engine::time::{format_duration, now_micros};
+use swiftwater_engine::time::now_micros;
 use swiftwater_engine::{
     Batch, Error, FlowContext, OpenSource, Output, Positions, Read, ReadRequest, Reader, Result, Source, Tag, Tracker,
 };
@@ -36,15 +36,6 @@ impl Rate {
 
     pub fn rows_per_second(self, rows: u32) -> Self {
         self.option("rowsPerSecond", rows)
-    }
-
-    /// How long the rate takes to climb from nothing.
-    pub fn ramp_up_time(self, time: Duration) -> Self {
-        self.option("rampUpTime", format_duration(time))
-    }
-
-    pub fn num_partitions(self, partitions: u16) -> Self {
-        self.option("numPartitions", partitions)
     }
 }
 

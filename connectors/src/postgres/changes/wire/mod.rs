@@ -109,10 +109,6 @@ impl Inbox {
         self.buffer.len() - self.unread
     }
 
-    pub fn has_message(&self) -> bool {
-        self.arrived().is_some()
-    }
-
     /// The tag and body of the next message that has arrived. The server's errors become ours.
     #[inline]
     pub fn next(&mut self) -> Result<Option<(u8, &[u8])>> {
@@ -149,7 +145,7 @@ impl Inbox {
     }
 
     pub async fn receive(&mut self) -> Result<(u8, &[u8])> {
-        while !self.has_message() {
+        while self.arrived().is_none() {
             self.fill().await?;
         }
         self.next()?.ok_or_else(garbled)
