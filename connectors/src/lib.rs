@@ -20,6 +20,7 @@ pub mod postgres;
 #[cfg(any(feature = "mysql", feature = "sqlserver"))]
 mod rowwise;
 pub mod simple;
+mod sinks;
 #[cfg(feature = "sqlserver")]
 pub mod sqlserver;
 

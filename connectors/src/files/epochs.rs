@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use arrow::array::{Array, BooleanArray};
 use async_trait::async_trait;
-use swiftwater_engine::{
-    Batch, Delivery, Error, FlowContext, Marker, Parcel, Result, RowKind, SinkInput, SinkQueue, SinkTerms, Work, Writer,
-};
+use swiftwater_engine::{Batch, Delivery, Marker, Parcel, Result, SinkInput, SinkQueue, SinkTerms, Work, Writer};
 
-use crate::OptionReader;
 use crate::delta::off_the_runtime;
+use crate::sinks::choose_delivery;
 
 const MOST_ROWS_AT_ONCE: usize = 16 << 10;
 
@@ -22,27 +20,11 @@ pub(crate) trait Target: Send + 'static {
     fn commit(&mut self, marker: Option<Marker>) -> Result<()>;
 }
 
-pub(crate) fn read_delivery(options: &mut OptionReader) -> Option<Delivery> {
-    options.choice("delivery", &[("at_least_once", Delivery::AtLeastOnce), ("exactly_once", Delivery::ExactlyOnce)])
-}
-
 pub(crate) fn terms(chosen: Option<Delivery>, input: &SinkInput, key: Option<Vec<usize>>) -> Result<SinkTerms> {
-    let delivery = match (chosen, &input.kind) {
-        (Some(Delivery::ExactlyOnce), RowKind::DeadLetters) => {
-            let error = Error::invalid("dead letters are always delivered at least once").for_option("delivery");
-            return Err(error.with_help("remove `delivery` from this sink"));
-        }
-        (_, RowKind::DeadLetters) => Delivery::AtLeastOnce,
-        (chosen, _) => chosen.unwrap_or(Delivery::ExactlyOnce),
-    };
+    let delivery = choose_delivery(chosen, &input.kind, Delivery::ExactlyOnce)?;
     let default_interval = Some(Duration::from_secs(1));
     let confirms_at_flush = delivery == Delivery::AtLeastOnce;
     Ok(SinkTerms { delivery, key, max_writers: Some(1), default_interval, confirms_at_flush, ..SinkTerms::default() })
-}
-
-pub(crate) fn taken_over(flow: &FlowContext) -> Error {
-    Error::checkpoint(format!("another run of flow `{}` has taken its sink over", flow.flow))
-        .with_help("run one copy of a flow at a time; this one has stopped, and wrote nothing twice")
 }
 
 pub(crate) struct EpochWriter<T> {

@@ -11,6 +11,7 @@ use super::Environment;
 use super::databricks::{Database, Target};
 use super::server::{Address, Location, Server};
 use super::table::TableName;
+use crate::sinks::{read_delivery, read_upsert_key};
 use crate::{OptionReader, Options};
 
 pub struct Settings {
@@ -26,9 +27,6 @@ pub struct Settings {
     pub retry_timeout: Duration,
 }
 
-const DELIVERIES: [(&str, Delivery); 2] =
-    [("at_least_once", Delivery::AtLeastOnce), ("exactly_once", Delivery::ExactlyOnce)];
-
 impl Settings {
     pub fn read(options: &Options, environment: Environment) -> Result<Self> {
         let mut reader = options.reader();
@@ -38,12 +36,9 @@ impl Settings {
         if commit_table.is_some() && commit_table == table {
             reader.fail(Error::invalid("option `commitTable` names the target itself").for_option("commitTable"));
         }
-        let upsert_key = reader.list("upsertkey");
-        if upsert_key.as_ref().is_some_and(Vec::is_empty) {
-            reader.fail(Error::invalid("option `upsertkey` names no column").for_option("upsertkey"));
-        }
+        let upsert_key = read_upsert_key(&mut reader);
         let version_column = reader.text("versionColumn");
-        let delivery = reader.choice("delivery", &DELIVERIES);
+        let delivery = read_delivery(&mut reader);
         let batch_size = reader.number::<NonZero<u32>>("batchsize").map_or(1000, |rows| rows.get() as usize);
         let batch_interval = reader.parsed("batchinterval", |text| duration_from(Duration::ZERO, text));
         let tasks_per_connection = reader.number("tasksPerConnection").map_or(1, NonZero::get);

@@ -13,6 +13,7 @@ use super::server::Session;
 use super::settings::Settings;
 use super::table::{self, Keys, Layout};
 use super::write::{AtLeastOnce, CommitRow, Encoder, ExactlyOnce, Fenced, TableWriter};
+use crate::sinks::choose_delivery;
 
 /// Long enough for a suspended Lakebase endpoint to wake, and short enough that a wrong address is soon reported.
 const PLANNING_PATIENCE: Duration = Duration::from_secs(2);
@@ -44,7 +45,8 @@ impl Sink for PostgresSink {
                     (Keys::for_new_table(settings, input)?, Vec::new())
                 }
             };
-            let delivery = choose_delivery(settings, input, &keys)?;
+            let usual = if keys.key.is_some() { Delivery::AtLeastOnce } else { Delivery::ExactlyOnce };
+            let delivery = choose_delivery(settings.delivery, &input.kind, usual)?;
             if delivery == Delivery::ExactlyOnce {
                 CommitRow::check(&connection, &settings.commit_table).await?;
             }
@@ -53,19 +55,6 @@ impl Sink for PostgresSink {
             Ok(Plan { settings, input, keys, delivery, table_was_missing, last_marker: None.into() })
         });
         Ok(Box::new(checked.await?))
-    }
-}
-
-fn choose_delivery(settings: &Settings, input: &SinkInput, keys: &Keys) -> Result<Delivery> {
-    match (settings.delivery, &input.kind) {
-        (Some(Delivery::ExactlyOnce), RowKind::DeadLetters) => {
-            Err(Error::invalid("dead letters are always delivered at least once")
-                .with_help("remove `delivery` from this sink")
-                .for_option("delivery"))
-        }
-        (Some(chosen), _) => Ok(chosen),
-        (None, kind) if keys.key.is_some() || *kind == RowKind::DeadLetters => Ok(Delivery::AtLeastOnce),
-        (None, _) => Ok(Delivery::ExactlyOnce),
     }
 }
 

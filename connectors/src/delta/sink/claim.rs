@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::delta::table::app_prefix;
 use crate::delta::{Commit, Table};
-use crate::files::epochs::taken_over;
+use crate::sinks::taken_over;
 
 const OWNER: [&str; 2] = ["owner", "owner-generation"];
 const MARKER: [&str; 6] = ["flow-0", "flow-1", "run-0", "run-1", "generation", "epoch"];

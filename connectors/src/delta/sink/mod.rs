@@ -20,6 +20,7 @@ use super::upkeep::RETENTIONS;
 use super::{Commit, DataFile, DataFiles, Layout, Outcome, Place, Table, merge, off_the_runtime, schema, table};
 use crate::files::epochs::{self, EpochWriter};
 use crate::formats::type_name;
+use crate::sinks::{read_delivery, read_upsert_key};
 use crate::{OptionReader, suggest};
 
 #[derive(Clone)]
@@ -43,12 +44,9 @@ pub(super) fn open(
     first_rows: Vec<RecordBatch>,
 ) -> Result<Arc<dyn Sink>> {
     let path = options.required("path");
-    let (key, partition_by) = (options.list("upsertkey"), options.list("partitionBy"));
-    if key.as_ref().is_some_and(Vec::is_empty) {
-        options.fail(Error::invalid("option `upsertkey` names no column").for_option("upsertkey"));
-    }
+    let (key, partition_by) = (read_upsert_key(&mut options), options.list("partitionBy"));
     let (retention, merge_schema) = (options.duration("retention"), options.flag("mergeSchema").unwrap_or(false));
-    let delivery = epochs::read_delivery(&mut options);
+    let delivery = read_delivery(&mut options);
     options.finish()?;
     let place = Place::parse("path", path)?;
     Ok(Arc::new(DeltaSink {

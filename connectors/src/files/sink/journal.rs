@@ -11,7 +11,7 @@ use swiftwater_engine::{AcceptMarker, Error, FlowContext, Marker, Result};
 use uuid::Uuid;
 
 use crate::delta::{Place, off_the_runtime};
-use crate::files::epochs::taken_over;
+use crate::sinks::taken_over;
 
 const RECORD: &str = ".commit";
 

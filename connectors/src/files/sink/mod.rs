@@ -21,10 +21,11 @@ use super::epochs::{self, EpochWriter, Target};
 use crate::OptionReader;
 use crate::delta::files::{FILE_BYTES, new_file_name};
 use crate::delta::{Place, off_the_runtime};
+use crate::sinks::read_delivery;
 
 /// Takes the options that `encoding` has left.
 pub(super) fn open(encoding: Encoding, mut options: OptionReader) -> Result<Arc<dyn Sink>> {
-    let (path, delivery) = (options.required("path"), epochs::read_delivery(&mut options));
+    let (path, delivery) = (options.required("path"), read_delivery(&mut options));
     options.finish()?;
     Ok(Arc::new(FileSink { place: Place::parse("path", path)?, encoding, delivery }))
 }
