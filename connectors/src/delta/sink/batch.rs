@@ -10,28 +10,14 @@ use swiftwater_engine::{BatchWrite, Destination, Error, Result, RowKind, RowStre
 
 use super::{DeltaSink, Plan};
 use crate::OptionReader;
-use crate::delta::{Commit, DataFiles, Layout, Outcome, Place, Table, off_the_runtime};
+use crate::delta::{Commit, DataFiles, Layout, Outcome, Table, off_the_runtime};
 
 /// A property of a table that a batch write created. At version 0 that write has not committed, so the table does not
 /// yet count as existing.
 const CREATED_BY_WRITE: &str = "swiftwater.createdByBatchWrite";
 
-pub fn destination(mut options: OptionReader) -> Result<Arc<dyn Destination>> {
-    let (path, partition_by) = (options.required("path"), options.list("partitionBy"));
-    let merge_schema = options.flag("mergeSchema").unwrap_or(false);
-    options.finish()?;
-    let (place, key, retention, delivery, columns) = (Place::parse("path", path)?, None, None, None, None);
-    Ok(Arc::new(DeltaSink {
-        place,
-        key,
-        partition_by,
-        retention,
-        merge_schema,
-        delivery,
-        columns,
-        replaces: false,
-        first_rows: Vec::new(),
-    }))
+pub fn destination(options: OptionReader) -> Result<Arc<dyn Destination>> {
+    Ok(Arc::new(DeltaSink::read(options)?))
 }
 
 impl DeltaSink {

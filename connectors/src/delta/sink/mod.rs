@@ -2,6 +2,7 @@
 
 mod batch;
 mod claim;
+mod plan;
 mod writer;
 
 use std::sync::Arc;
@@ -10,15 +11,12 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 pub(super) use batch::destination;
-use claim::Claim;
-use swiftwater_engine::{
-    AcceptMarker, Delivery, Error, FlowContext, Marker, Result, RowKind, Sink, SinkInput, SinkPlan, SinkTerms, Writer,
-};
-use writer::TableWriter;
+use plan::Plan;
+use swiftwater_engine::{Delivery, Error, Result, RowKind, Sink, SinkInput, SinkPlan};
 
 use super::upkeep::RETENTIONS;
-use super::{Commit, DataFile, DataFiles, Layout, Outcome, Place, Table, merge, off_the_runtime, schema, table};
-use crate::files::epochs::{self, EpochWriter};
+use super::{Layout, Place, Table, merge, off_the_runtime, schema, table};
+use crate::files::epochs;
 use crate::formats::type_name;
 use crate::sinks::{read_delivery, read_upsert_key};
 use crate::{OptionReader, suggest};
@@ -43,23 +41,9 @@ pub(super) fn open(
     replaces: bool,
     first_rows: Vec<RecordBatch>,
 ) -> Result<Arc<dyn Sink>> {
-    let path = options.required("path");
-    let (key, partition_by) = (read_upsert_key(&mut options), options.list("partitionBy"));
-    let (retention, merge_schema) = (options.duration("retention"), options.flag("mergeSchema").unwrap_or(false));
+    let (key, retention) = (read_upsert_key(&mut options), options.duration("retention"));
     let delivery = read_delivery(&mut options);
-    options.finish()?;
-    let place = Place::parse("path", path)?;
-    Ok(Arc::new(DeltaSink {
-        place,
-        key,
-        partition_by,
-        retention,
-        merge_schema,
-        delivery,
-        columns,
-        replaces,
-        first_rows,
-    }))
+    Ok(Arc::new(DeltaSink { key, retention, delivery, columns, replaces, first_rows, ..DeltaSink::read(options)? }))
 }
 
 #[async_trait]
@@ -86,6 +70,16 @@ impl Sink for DeltaSink {
 }
 
 impl DeltaSink {
+    /// Takes the last of the options: those that a flow and a batch write share.
+    fn read(mut options: OptionReader) -> Result<Self> {
+        let (path, partition_by) = (options.required("path"), options.list("partitionBy"));
+        let merge_schema = options.flag("mergeSchema").unwrap_or(false);
+        options.finish()?;
+        let (place, (key, retention, delivery, columns, first_rows)) =
+            (Place::parse("path", path)?, Default::default());
+        Ok(Self { place, key, partition_by, retention, merge_schema, delivery, columns, replaces: false, first_rows })
+    }
+
     fn check_columns(&self, stream: &Schema) -> Result<()> {
         let Some(columns) = &self.columns else { return Ok(()) };
         for field in stream.fields() {
@@ -121,117 +115,4 @@ impl DeltaSink {
             (None, _) => Ok(None),
         }
     }
-}
-
-#[derive(Clone)]
-struct Plan {
-    sink: DeltaSink,
-    input: SinkInput,
-    layout: Layout,
-    terms: SinkTerms,
-}
-
-impl Plan {
-    fn columns(&self) -> &SchemaRef {
-        self.sink.columns.as_ref().unwrap_or(&self.input.schema)
-    }
-
-    fn check(&self, table: &Table) -> Result<()> {
-        let (stream, present) = (&self.input.schema, table.schema());
-        let widened = table.schema_with(self.columns())?;
-        let check = || {
-            schema::check_writable(&table.configuration)?;
-            if self.terms.key.is_some() {
-                table.check_rows_can_change()?;
-            }
-            if let Some(new) = widened.fields().get(present.fields().len()).filter(|_| !self.sink.merge_schema) {
-                return Err(Error::invalid(format!("it has no column `{}`", new.name()))
-                    .with_help("leave that out of the query, or set `mergeSchema` to add it"));
-            }
-            let mut required = present.fields().iter().filter(|field| !field.is_nullable());
-            if let Some(field) = required.find(|field| schema::find(stream, field.name()).is_none()) {
-                return Err(Error::invalid(format!("column `{}` is NOT NULL, and the stream lacks it", field.name())));
-            }
-            let columns = |names: &[String]| names.iter().map(|name| schema::find(&present, name)).collect::<Vec<_>>();
-            let partitions = table.configuration.metadata().partition_columns();
-            if self.sink.partition_by.as_ref().is_some_and(|wanted| columns(wanted) != columns(partitions)) {
-                let problem = format!("it is partitioned by ({}), unlike `partitionBy`", partitions.join(", "));
-                return Err(Error::invalid(problem).for_option("partitionBy"));
-            }
-            Ok(())
-        };
-        check().map_err(|error| table.within(error))
-    }
-
-    /// Creates the table, or adds the columns that it lacks.
-    fn prepare(&self) -> Result<Table> {
-        let mut table = Table::create(&self.sink.place, self.columns(), &self.layout)?;
-        loop {
-            self.check(&table)?;
-            let widening = Commit { schema: Some(self.columns().clone()), ..Commit::new("ADD COLUMNS") };
-            let fits = table.schema_with(self.columns())? == table.schema();
-            if fits || table.commit(&widening)? == Outcome::Committed {
-                return Ok(table);
-            }
-        }
-    }
-
-    /// What the commit that takes `table` over adds to it. Once there is a marker, the flow has said what it holds.
-    fn first_files(&self, table: &Table, marker: Option<Marker>) -> Result<Vec<DataFile>> {
-        let mut files = DataFiles::new(table);
-        if marker.is_none() && table.files().is_empty() {
-            self.sink.first_rows.iter().try_for_each(|rows| files.write(rows))?;
-        }
-        files.finish()
-    }
-}
-
-#[async_trait]
-impl SinkPlan for Plan {
-    fn describe(&self) -> String {
-        let manner = match &self.terms.key {
-            None if self.sink.replaces => "replacing its rows".to_owned(),
-            None => "appending".to_owned(),
-            Some(key) => format!("merging on ({})", names(&self.input.schema, key).join(", ")),
-        };
-        format!("delta {}, {manner}", self.sink.place)
-    }
-
-    fn terms(&self) -> SinkTerms {
-        self.terms.clone()
-    }
-
-    async fn take_over(&self, flow: &FlowContext, accept: AcceptMarker<'_>) -> Result<Option<Marker>> {
-        let (plan, claim) = (self.clone(), Claim::new(flow));
-        let mut table = off_the_runtime(move || plan.prepare()).await?;
-        loop {
-            let (marker, commit) = (claim.marker(&table), claim.take(&table)?);
-            accept(marker).await?;
-            let plan = self.clone();
-            let outcome;
-            (outcome, table) = off_the_runtime(move || {
-                let commit = Commit { added: plan.first_files(&table, marker)?, ..commit };
-                Ok((table.commit(&commit)?, table))
-            })
-            .await?;
-            if outcome == Outcome::Committed {
-                return Ok(marker);
-            }
-        }
-    }
-
-    async fn open(&self, flow: &FlowContext, _: usize) -> Result<Vec<Box<dyn Writer>>> {
-        let (plan, delivery) = (self.clone(), self.terms.delivery);
-        let table = off_the_runtime(move || plan.prepare()).await?;
-        let (stream, columns) = (&self.input.schema, table.schema());
-        let required = columns.fields().iter().filter(|field| !field.is_nullable());
-        let required = required.filter_map(|field| schema::find(stream, field.name())).collect();
-        let key = self.terms.key.as_ref().map(|key| names(stream, key));
-        let target = TableWriter::new(table, Claim::new(flow), key, self.sink.replaces);
-        Ok(vec![Box::new(EpochWriter { target, delivery, required })])
-    }
-}
-
-fn names(schema: &Schema, columns: &[usize]) -> Vec<String> {
-    columns.iter().map(|&column| schema.field(column).name().clone()).collect()
 }
