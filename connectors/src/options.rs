@@ -110,7 +110,7 @@ impl OptionReader {
 
     pub fn parsed<T>(&mut self, name: &'static str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
         let parsed = parse(&self.text(name)?);
-        parsed.map_err(|error| self.fail(error.context(format!("option `{name}`")).for_option(name))).ok()
+        parsed.map_err(|error| self.fail(blame(name)(error))).ok()
     }
 
     /// A whole number in the range of `T`; use a `NonZero` type for one that must be above 0.
@@ -186,6 +186,16 @@ impl OptionReader {
         });
         Error::all(unknown.chain(self.errors))
     }
+}
+
+/// Says which option an error is about.
+pub(crate) fn blame(option: &str) -> impl Fn(Error) -> Error {
+    move |error| error.context(format!("option `{option}`")).for_option(option)
+}
+
+/// For a value that is missing although [`OptionReader::finish`] found no mistake.
+pub(crate) fn unreported() -> Error {
+    Error::internal("a mistake in the options went unreported")
 }
 
 /// Help for a misspelled name: the nearest known one, or all of them when none is near.

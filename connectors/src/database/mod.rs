@@ -28,8 +28,9 @@ pub use names::TableName;
 pub(crate) use names::find_name;
 pub use options::read_seconds;
 use options::{ReadOptions, WriteOptions};
-use swiftwater_engine::{Destination, Error, Result, Table};
+use swiftwater_engine::{Destination, Result, Table};
 
+use crate::options::unreported;
 use crate::{OptionReader, Options};
 
 /// Opens the table that `options` name. `driver` reads the system's own options, and gives `None` once it has
@@ -54,8 +55,4 @@ pub fn destination<D: Driver>(
     let (driver, settings) = (driver(&mut reader), WriteOptions::read(&mut reader));
     reader.finish()?;
     Ok(Arc::new(write::DatabaseDestination::new(Arc::new(driver.ok_or_else(unreported)?), settings)?))
-}
-
-fn unreported() -> Error {
-    Error::internal("a mistake in the options went unreported")
 }

@@ -8,6 +8,7 @@ use swiftwater_engine::{Error, Literal, Result};
 use super::names::find_column;
 use super::{Column, Dialect};
 use crate::formats::{timestamp_type, type_name};
+use crate::options::blame;
 
 pub(super) struct Partitioning {
     pub column: String,
@@ -43,10 +44,6 @@ impl Partitioning {
         let last = cuts.last().map(|cut| format!("{expression} >= {cut}"));
         Ok(first.into_iter().chain(middle).chain(last).collect())
     }
-}
-
-pub(super) fn blame(option: &'static str) -> impl Fn(Error) -> Error {
-    move |error| error.context(format!("option `{option}`")).for_option(option)
 }
 
 fn bound(text: &str, unit: &DataType) -> Result<i64> {

@@ -12,8 +12,8 @@ use swiftwater_engine::{Error, Part, PartitionedTable, Result, RowStream, Scan};
 use super::columns::{conform, present};
 use super::names::check_distinct;
 use super::options::{ReadOptions, Relation};
-use super::partitions::blame;
 use super::{Column, Connection, Driver, TableName, filters};
+use crate::options::blame;
 
 pub(super) struct DatabaseTable {
     origin: Arc<Origin>,

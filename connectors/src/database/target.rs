@@ -7,8 +7,9 @@ use swiftwater_engine::{Error, Result, SaveMode};
 
 use super::names::{check_distinct, find_column};
 use super::options::WriteOptions;
-use super::partitions::blame;
 use super::{Connection, Driver, TableName};
+use crate::formats::cells::in_column;
+use crate::options::blame;
 
 pub(super) struct Target {
     pub driver: Arc<dyn Driver>,
@@ -111,8 +112,7 @@ impl Target {
         }
         let mut definitions = Vec::new();
         for (field, length) in columns {
-            let usual =
-                dialect.column_type(&field).map_err(|error| error.context(format!("column `{}`", field.name())))?;
+            let usual = dialect.column_type(&field).map_err(in_column(field.name()))?;
             let column_type = length.map_or(usual, |length| dialect.sized_text_type(length));
             definitions.push(format!("{} {column_type}", dialect.quote(field.name())));
         }

@@ -13,9 +13,9 @@ use tokio::sync::Mutex;
 
 use super::columns::conform;
 use super::options::WriteOptions;
-use super::partitions::blame;
 use super::target::{Plan, Stage, Target};
 use super::{Connection, Driver, TableName};
+use crate::options::blame;
 
 pub(super) struct DatabaseDestination(Arc<Target>);
 

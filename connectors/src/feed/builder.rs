@@ -9,6 +9,7 @@ use swiftwater_engine::{Error, Result};
 use super::{FeedStatus, RunningFeed, identity, registry, status};
 use crate::Options;
 use crate::delta::Place;
+use crate::options::unreported;
 use crate::postgres::changes::Origin;
 use crate::postgres::duration_from;
 
@@ -109,7 +110,7 @@ impl Feed {
         let origin = Origin::read(&self.options, &mut reader);
         let interval = reader.parsed("flushInterval", |text| duration_from(Duration::from_millis(10), text));
         reader.finish()?;
-        let origin = origin.ok_or_else(|| Error::internal("a mistake went unreported"))?;
+        let origin = origin.ok_or_else(unreported)?;
         Ok((origin, interval.unwrap_or(Duration::from_secs(1))))
     }
 

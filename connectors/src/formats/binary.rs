@@ -14,6 +14,7 @@ use super::decode::{Decode, Pushed};
 use super::registry::{Registration, Registry, SchemaText, Writers, split_header};
 use super::{Malformed, ReadFormat, Spelling, ValueEncoder, WriteFormat, needs};
 use crate::OptionReader;
+use crate::options::blame;
 
 /// A schema of one format.
 pub(super) trait Language: Sized + Send + Sync + 'static {
@@ -119,7 +120,7 @@ impl<L: Language> Sources<L> {
         let fields = match (declared, schema.fields()) {
             (Some(declared), Ok(all)) => {
                 let known = check_all_known(&declared, all.iter().map(|field| field.name().as_str()));
-                known.map(|()| declared).map_err(|error| error.context("option `schema`").for_option("schema"))?
+                known.map(|()| declared).map_err(blame("schema"))?
             }
             (Some(declared), Err(_)) => declared,
             (None, all) => all?,

@@ -168,6 +168,6 @@ pub(super) fn check_all_known<'a>(columns: &Fields, known: impl Iterator<Item = 
     Err(Error::invalid(format!("the schema has no field `{}`", stray.name())).with_help(suggest(stray.name(), known)))
 }
 
-pub(super) fn in_column(name: &str) -> impl FnOnce(Error) -> Error {
+pub(crate) fn in_column(name: &str) -> impl FnOnce(Error) -> Error {
     move |error| error.context(format!("column `{name}`"))
 }

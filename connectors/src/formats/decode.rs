@@ -10,6 +10,7 @@ use swiftwater_engine::Result;
 
 use super::{JsonDecoder, Malformed, Spelling, ValueFormat, avro, binary, csv, debezium, given, needs, protobuf};
 use crate::OptionReader;
+use crate::options::blame;
 
 const DEFAULT_MAX_BYTES: usize = 64 << 20;
 /// Leaves room for the rest of a batch within the 2 GiB that Arrow can count.
@@ -89,7 +90,7 @@ impl ReadFormat {
             ValueFormat::Protobuf => binary::read::<protobuf::Protobuf>(options, declared, spelling, topic)?,
         };
         let checked = (format.new_decoder)(&format.fields);
-        checked.map_err(|error| options.fail(error.context("option `schema`").for_option("schema"))).ok()?;
+        checked.map_err(|error| options.fail(blame("schema")(error))).ok()?;
         Some(Self { max_bytes: max_bytes.min(HIGHEST_MAX_BYTES), ..format })
     }
 

@@ -7,6 +7,7 @@ use swiftwater_engine::{Error, Result};
 
 use crate::OptionReader;
 use crate::net::{Grant, Lease, OAuthClient, safe_url};
+use crate::options::blame;
 
 pub const HEADERS: &str = "headers.";
 
@@ -42,7 +43,7 @@ impl Login {
         for (option, name, value) in given {
             match header(&name, &value) {
                 Ok((name, value)) => drop(headers.insert(name, value)),
-                Err(error) => options.fail(error.context(format!("option `{option}`")).for_option(option)),
+                Err(error) => options.fail(blame(&option)(error)),
             }
         }
         Self { headers, password, oauth, access_token: Lease::default() }
@@ -80,9 +81,13 @@ fn read_oauth_client(options: &mut OptionReader) -> Option<OAuthClient> {
     match ["token_endpoint", "client_id", "client_secret", "oauth_scope"].map(|name| options.text(name)) {
         [None, None, None, None] => None,
         [Some(url), Some(id), Some(secret), scope] => {
-            let blame =
-                |error: Error| options.fail(error.context("option `token_endpoint`").for_option("token_endpoint"));
-            Some(OAuthClient { token_url: safe_url(url.trim()).map_err(blame).ok()?, id, secret: secret.into(), scope })
+            let report = |error| options.fail(blame("token_endpoint")(error));
+            Some(OAuthClient {
+                token_url: safe_url(url.trim()).map_err(report).ok()?,
+                id,
+                secret: secret.into(),
+                scope,
+            })
         }
         _ => {
             options.fail(Error::invalid("`token_endpoint`, `client_id` and `client_secret` go together"));

@@ -11,6 +11,7 @@ use super::Environment;
 use super::databricks::{Database, Target};
 use super::server::{Address, Location, Server};
 use super::table::TableName;
+use crate::options::unreported;
 use crate::sinks::{read_delivery, read_upsert_key};
 use crate::{OptionReader, Options};
 
@@ -46,7 +47,7 @@ impl Settings {
         let retry_timeout = reader.duration("retryTimeout").unwrap_or(Duration::from_secs(300));
         reader.finish()?;
 
-        let (location, table) = location.zip(table).ok_or_else(|| Error::internal("a mistake went unreported"))?;
+        let (location, table) = location.zip(table).ok_or_else(unreported)?;
         Ok(Self {
             server: Arc::new(Server::new(location, timeout, pooled)),
             commit_table: commit_table.unwrap_or_else(|| table.sibling("swiftwater_commits")),

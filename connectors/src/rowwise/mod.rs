@@ -12,7 +12,7 @@ use chrono::{DateTime, Datelike, NaiveDateTime};
 pub(crate) use server::{Server, server_options};
 use swiftwater_engine::{Error, Result};
 
-use crate::formats::cells::Cells;
+use crate::formats::cells::{Cells, in_column};
 use crate::formats::columns::Scalar;
 use crate::formats::scalars::MICROS_A_DAY;
 use crate::formats::type_name;
@@ -35,8 +35,7 @@ impl Rows {
     pub fn of(batch: &RecordBatch) -> Result<Self> {
         let columns = Cells::rows(batch.columns())?.children;
         for (cells, field) in columns.iter().zip(batch.schema_ref().fields()) {
-            check(cells, field, batch.num_rows())
-                .map_err(|error| error.context(format!("column `{}`", field.name())))?;
+            check(cells, field, batch.num_rows()).map_err(in_column(field.name()))?;
         }
         Ok(Self(columns))
     }

@@ -15,6 +15,7 @@ use tokio_util::compat::Compat;
 use super::dialect::{Edition, string};
 use super::{types, values};
 use crate::database::{Column, Connection, Dialect, TableName};
+use crate::formats::cells::in_column;
 use crate::rowwise::{Batch, Outlet, Rows, size, stream_of};
 
 pub(super) type Client = tiberius::Client<Compat<TcpStream>>;
@@ -120,7 +121,7 @@ impl Connection for Session {
         let (mut names, mut definitions, mut nulls) = (Vec::new(), Vec::new(), Vec::new());
         for field in schema.fields() {
             let (name, sent) = (self.edition.quote(field.name()), values::sent_as(field.data_type()));
-            let (column_type, null) = sent.map_err(|error| error.context(format!("column `{}`", field.name())))?;
+            let (column_type, null) = sent.map_err(in_column(field.name()))?;
             definitions.push(format!("{name} {column_type} NULL"));
             names.push(name);
             nulls.push(null);

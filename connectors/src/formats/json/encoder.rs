@@ -17,6 +17,7 @@ use swiftwater_engine::{Error, Result};
 
 use super::write;
 use crate::formats::Spelling;
+use crate::formats::cells::in_column;
 use crate::formats::encode::{Encode, Output};
 
 /// Writes each row as one object, with its fields in order.
@@ -39,8 +40,7 @@ impl JsonEncoder {
     /// Fails if a field has a type that JSON cannot hold.
     pub fn new(fields: &Fields, ignore_null_fields: bool) -> Result<Self> {
         for field in fields {
-            json_values(&new_empty_array(field.data_type()), ignore_null_fields)
-                .map_err(|error| error.context(format!("column `{}`", field.name())))?;
+            json_values(&new_empty_array(field.data_type()), ignore_null_fields).map_err(in_column(field.name()))?;
         }
         Ok(Self { keys: keys_of(fields), style: Style { ignore_nulls: ignore_null_fields, spelling: Arc::default() } })
     }

@@ -11,6 +11,7 @@ use tokio_postgres::types::{Kind, Type};
 use uuid::Uuid;
 
 use super::{Link, failed};
+use crate::formats::cells::in_column;
 use crate::postgres::server::Encoded;
 use crate::postgres::table::{BaseType, Wire, quote};
 use crate::postgres::write::arrays::{self, HEADER_BYTES, cast, put};
@@ -41,17 +42,13 @@ pub async fn load(link: &Link, table: &str, schema: &SchemaRef, rows: RowStream)
     let names = schema.fields().iter().map(|field| quote(field.name())).collect::<Vec<_>>().join(", ");
     let described = link.client.prepare(&format!("SELECT {names} FROM {table}")).await.map_err(failed)?;
     let columns = schema.fields().iter().zip(described.columns());
-    let targets = columns.map(|(field, column)| Target::new(field, column.type_()).map_err(in_column(field)));
+    let targets = columns.map(|(field, column)| Target::new(field, column.type_()).map_err(in_column(field.name())));
     let (targets, into) = (targets.collect::<Result<Vec<_>>>()?, format!("{table} ({names})"));
     if targets.iter().all(|target| target.binary.is_some()) {
         copy(link, &into, &targets, rows).await
     } else {
         insert(link, &into, &targets, rows).await
     }
-}
-
-fn in_column(field: &Field) -> impl Fn(Error) -> Error {
-    move |error| error.context(format!("column `{}`", field.name()))
 }
 
 async fn copy(link: &Link, into: &str, targets: &[Target], mut rows: RowStream) -> Result<()> {
@@ -95,7 +92,7 @@ fn encode(
     encode: fn(&Target, &dyn Array) -> Result<Vec<u8>>,
 ) -> Result<Vec<Vec<u8>>> {
     let columns = targets.iter().zip(batch.columns()).zip(batch.schema_ref().fields());
-    columns.map(|((target, column), field)| encode(target, column).map_err(in_column(field))).collect()
+    columns.map(|((target, column), field)| encode(target, column).map_err(in_column(field.name()))).collect()
 }
 
 /// Turns columns of cells into rows of them.

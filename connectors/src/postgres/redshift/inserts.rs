@@ -7,6 +7,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use swiftwater_engine::{Error, Result};
 
 use super::dialect::{is_storable, unstorable};
+use crate::formats::cells::in_column;
 use crate::postgres::table::Kind;
 
 /// A statement may have 16 MB, and one more row may add 4 MB.
@@ -22,7 +23,7 @@ pub fn statements(head: &str, batch: &RecordBatch, most_rows: Option<usize>) -> 
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let kind = Some(Kind::of(field.data_type())).filter(|&kind| is_storable(kind));
-        let kind = kind.ok_or_else(|| unstorable(field).context(format!("column `{}`", field.name())))?;
+        let kind = kind.ok_or_else(|| unstorable(field)).map_err(in_column(field.name()))?;
         columns.push((field.name(), kind, column.logical_nulls(), ArrayFormatter::try_new(column, &TEXT)?));
     }
     let (mut statements, mut sql, mut rows, mut text) = (Vec::new(), String::new(), 0, String::new());
@@ -36,9 +37,7 @@ pub fn statements(head: &str, batch: &RecordBatch, most_rows: Option<usize>) -> 
             }
             text.clear();
             let spelled = values.value(row).write(&mut text).map_err(Error::external);
-            spelled
-                .and_then(|()| literal(&text, *kind, &mut sql))
-                .map_err(|error| error.context(format!("column `{name}`")))?;
+            spelled.and_then(|()| literal(&text, *kind, &mut sql)).map_err(in_column(name))?;
         }
         sql.push(')');
         rows += 1;

@@ -8,6 +8,7 @@ use super::keys::Keys;
 use super::names::quote;
 use super::types::Wire;
 use crate::database::find_name;
+use crate::formats::cells::in_column;
 use crate::postgres::settings::Settings;
 use crate::suggest;
 
@@ -100,7 +101,7 @@ impl Mapping {
         let wire = Wire::between(field.data_type(), &column.base_type);
         Ok(Self {
             source,
-            wire: wire.map_err(|error| error.context(format!("column `{}`", field.name())))?,
+            wire: wire.map_err(in_column(field.name()))?,
             quoted_name: quote(&column.name),
             cast: column.base_type.without_size(),
             cast_as_stored: column.base_type.as_stored(),

@@ -9,6 +9,7 @@ use arrow::row::{RowConverter, SortField};
 use swiftwater_engine::{Batch, Result};
 
 use super::arrays;
+use crate::formats::cells::in_column;
 use crate::postgres::server::{Statement, StatementCall};
 use crate::postgres::table::{self, Keys, Layout, TableName};
 
@@ -41,9 +42,8 @@ impl Encoder {
             statement = &self.delete_and_insert;
         }
         let parameters = columns.into_iter().map(|(column, rows)| {
-            arrays::encode(&take(batch.rows.column(column.source), rows, None)?, column.wire).map_err(|error| {
-                error.context(format!("column `{}`", batch.rows.schema_ref().field(column.source).name()))
-            })
+            arrays::encode(&take(batch.rows.column(column.source), rows, None)?, column.wire)
+                .map_err(in_column(batch.rows.schema_ref().field(column.source).name()))
         });
         Ok(StatementCall { statement: statement.clone(), parameters: parameters.collect::<Result<_>>()? })
     }

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use swiftwater_engine::{Error, Result};
 
 use crate::formats::{parse_schema, type_name};
+use crate::options::unreported;
 use crate::postgres::changes::catalog::{self, Description, common_type};
 use crate::postgres::changes::pgoutput::Relation;
 use crate::postgres::changes::rows::SYSTEM_COLUMNS;
@@ -36,7 +37,7 @@ impl Subject {
             }
         });
         reader.finish()?;
-        let (origin, name) = origin.zip(name).ok_or_else(|| Error::internal("a mistake went unreported"))?;
+        let (origin, name) = origin.zip(name).ok_or_else(unreported)?;
         Ok(Self { origin, name, fields: fields.unwrap_or_default(), own_publication: None })
     }
 
