@@ -10,6 +10,7 @@ mod batch;
 mod builders;
 pub(crate) mod changes;
 mod databricks;
+mod fields;
 mod redshift;
 mod server;
 mod settings;

@@ -12,6 +12,7 @@ use super::RowDecoder;
 use super::load::COPY_HEADER;
 use crate::formats::type_name;
 use crate::postgres::changes::ColumnBuilder;
+use crate::postgres::fields::Fields;
 use crate::postgres::write::arrays::{EPOCH_DAYS, MICROS_A_DAY};
 
 pub struct CopyDecoder {
@@ -57,17 +58,17 @@ impl RowDecoder<Bytes> for CopyDecoder {
     #[inline]
     fn push(&mut self, message: Bytes) -> Result<Option<usize>> {
         let garbled = || Error::external("the server sent a row that is not in COPY's binary format");
-        let mut rest = &message[..];
+        let mut rest = Fields(&message);
         if !self.has_started {
-            (rest, self.has_started) = (rest.strip_prefix(COPY_HEADER).ok_or_else(garbled)?, true);
+            (rest.0, self.has_started) = (rest.0.strip_prefix(COPY_HEADER).ok_or_else(garbled)?, true);
         }
-        match take(&mut rest).map(i16::from_be_bytes) {
-            Some(-1) => return Ok(None),
-            Some(count) if count as usize == self.columns.len() => {}
+        match rest.u16() {
+            Some(u16::MAX) => return Ok(None),
+            Some(count) if usize::from(count) == self.columns.len() => {}
             _ => return Err(garbled()),
         }
         for index in 0..self.columns.len() {
-            if self.columns[index].push(cell(&mut rest).ok_or_else(garbled)?).is_none() {
+            if self.columns[index].push(rest.value().ok_or_else(garbled)?).is_none() {
                 return Err(self.misfit(index));
             }
         }
@@ -86,7 +87,7 @@ impl Values {
             Self::Plain(builder) => push_plain(builder, value),
             Self::List { items, lengths, nulls, .. } => {
                 nulls.append(value.is_some());
-                lengths.push(value.map_or(Some(0), |array| push_items(items, array))?);
+                lengths.push(value.map_or(Some(0), |array| push_items(items, Fields(array)))?);
                 Some(())
             }
         }
@@ -103,32 +104,16 @@ impl Values {
     }
 }
 
-#[inline]
-fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
-    let (first, after) = rest.split_first_chunk()?;
-    *rest = after;
-    Some(*first)
-}
-
-/// A length and that many bytes, or a length of -1 for NULL.
-#[inline]
-fn cell<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
-    match usize::try_from(i32::from_be_bytes(take(rest)?)) {
-        Ok(length) => rest.split_off(..length).map(Some),
-        Err(_) => Some(None),
-    }
-}
-
 /// Gives their number. The header is the dimensions, a flag and the type, and then a length and a first index for each.
-fn push_items(items: &mut ColumnBuilder, mut array: &[u8]) -> Option<usize> {
-    let dimensions = i32::from_be_bytes(take(&mut array)?);
-    take::<8>(&mut array)?;
+fn push_items(items: &mut ColumnBuilder, mut array: Fields) -> Option<usize> {
+    let dimensions = array.u32()?;
+    array.bytes(8)?;
     if dimensions != 1 {
         return (dimensions == 0).then_some(0);
     }
-    let length = u32::from_be_bytes(take(&mut array)?) as usize;
-    take::<4>(&mut array)?;
-    (0..length).try_for_each(|_| push_plain(items, cell(&mut array)?)).map(|()| length)
+    let length = array.u32()? as usize;
+    array.bytes(4)?;
+    (0..length).try_for_each(|_| push_plain(items, array.value()?)).map(|()| length)
 }
 
 /// `None` if the column's type cannot hold the value exactly.
@@ -155,7 +140,9 @@ fn push_plain(builder: &mut ColumnBuilder, value: Option<&[u8]>) -> Option<()> {
         ColumnBuilder::Float64(values) => {
             values.append_value(Some(number!(f64)).filter(|n| !n.is_nan()).unwrap_or(f64::NAN))
         }
-        ColumnBuilder::Decimal(values, precision, scale) => values.append_value(decimal(bytes, *precision, *scale)?),
+        ColumnBuilder::Decimal(values, precision, scale) => {
+            values.append_value(decimal(Fields(bytes), *precision, *scale)?)
+        }
         // The extremes mean infinity, and the upper one overflows here.
         ColumnBuilder::Date(values) => {
             values.append_value(Some(number!(i32)).filter(|&days| days != i32::MIN)?.checked_add(EPOCH_DAYS)?);
@@ -180,10 +167,10 @@ const POWERS_OF_TEN: [u128; 39] = {
 
 /// A `numeric` is a count, the weight of its first digit, a sign, a scale, and digits in base 10,000.
 #[inline]
-fn decimal(mut bytes: &[u8], precision: u8, scale: i8) -> Option<i128> {
-    let [_, _, w1, w2, sign @ (0 | 0x40), 0, _, _] = take(&mut bytes)? else { return None };
+fn decimal(mut bytes: Fields, precision: u8, scale: i8) -> Option<i128> {
+    let [_, _, w1, w2, sign @ (0 | 0x40), 0, _, _] = bytes.array()? else { return None };
     let (mut exponent, mut sum) = (4 * i32::from(i16::from_be_bytes([w1, w2])) + i32::from(scale), 0_u128);
-    for &digit in bytes.as_chunks().0 {
+    for &digit in bytes.0.as_chunks().0 {
         let digit = u128::from(u16::from_be_bytes(digit));
         if digit != 0 {
             let power = *POWERS_OF_TEN.get(exponent.unsigned_abs() as usize)?;

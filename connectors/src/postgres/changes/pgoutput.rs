@@ -2,7 +2,7 @@
 
 use super::Lsn;
 use super::catalog::{Column, SqlType};
-use super::wire::Fields;
+use crate::postgres::fields::Fields;
 
 /// From 1970 to 2000, where Postgres starts to count.
 pub const EPOCH_MICROS: i64 = 946_684_800_000_000;

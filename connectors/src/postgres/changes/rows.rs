@@ -12,7 +12,8 @@ use swiftwater_engine::Result;
 use super::Lsn;
 use super::columns::ColumnBuilder;
 use super::pgoutput::{Cell, Change, Tuple};
-use super::wire::{Fields, garbled};
+use super::wire::garbled;
+use crate::postgres::fields::Fields;
 
 pub const INSERT: &str = "insert";
 const PREIMAGE: &str = "update_preimage";

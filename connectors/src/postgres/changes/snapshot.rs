@@ -6,8 +6,8 @@ use swiftwater_engine::{Error, Result};
 use super::catalog::{self, Description};
 use super::rows::{Layout, Rows, Stamp};
 use super::slot::{self, Lifetime};
-use super::wire::Fields;
 use super::{Lsn, Wire};
+use crate::postgres::fields::Fields;
 use crate::postgres::table::quote;
 
 pub struct Snapshot {

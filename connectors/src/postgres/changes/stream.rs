@@ -13,8 +13,9 @@ use tokio::task::JoinSet;
 
 use super::pgoutput::{Change, EPOCH_MICROS, Message, Relation};
 use super::rows::Stamp;
-use super::wire::{Fields, Inbox, Outbox, garbled};
+use super::wire::{Inbox, Outbox, garbled};
 use super::{Lsn, Origin, Wire, slot};
+use crate::postgres::fields::Fields;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const READ_AHEAD: usize = 32 << 20;

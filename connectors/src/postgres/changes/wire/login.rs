@@ -13,7 +13,8 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, Host, SslMode};
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 
-use super::{Fields, Socket, Wire, broken, garbled};
+use super::{Socket, Wire, broken, garbled};
+use crate::postgres::fields::Fields;
 use crate::postgres::server::{Failure, Tls};
 
 /// What the server may ask for.
