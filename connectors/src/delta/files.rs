@@ -25,6 +25,7 @@ use super::actions::{DataFile, PartitionValues};
 use super::kernel::failure;
 use super::place::PARTIAL;
 use super::{Place, Table, schema};
+use crate::formats::scalars::MICROS_A_DAY;
 
 /// The most that open files hold in memory between them, and so about the size of a full file.
 pub(crate) const FILE_BYTES: usize = 64 << 20;
@@ -214,7 +215,7 @@ fn without_far_times(bounds: &StructArray) -> ArrayRef {
     let is_plain = |bound: &ArrayRef| {
         let per_day = match bound.data_type() {
             DataType::Date32 => 1,
-            DataType::Timestamp(..) => 86_400_000_000,
+            DataType::Timestamp(..) => MICROS_A_DAY,
             _ => return true,
         };
         let day = cast(bound, &DataType::Int64).map(|n| n.as_primitive::<Int64Type>().value(0).div_euclid(per_day));

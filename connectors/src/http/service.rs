@@ -1,6 +1,5 @@
 //! Requests to one service: its credentials, retries, redirects and complaints.
 
-use std::num::NonZero;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -155,9 +154,5 @@ pub fn read_method(options: &mut OptionReader, choices: &[Method]) -> Method {
 }
 
 pub fn read_bytes(options: &mut OptionReader, name: &'static str) -> Option<usize> {
-    options.parsed(name, |text| {
-        let size = text.trim().parse::<bytesize::ByteSize>().ok().and_then(|size| NonZero::new(size.0.min(1 << 30)));
-        size.map(|size| size.get() as usize)
-            .ok_or_else(|| Error::invalid(format!("`{text}` is not a size such as `8 MiB`")))
-    })
+    options.size(name).map(|size| size.get().min(1 << 30) as usize)
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 
 use arrow::array::{ArrayRef, StringArray, TimestampMicrosecondArray, UInt32Array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::datatypes::{DataType, Field};
 use swiftwater_engine::time::now_micros;
 use swiftwater_engine::{BadRow, Batch, Output, Partition, Result, Tag};
 
@@ -54,19 +54,9 @@ impl Format {
         let parts = PARTS.into_iter().filter(|(_, part)| value.is_none() || *part != Part::Data).map(column).collect();
         Self::new(value, parts, "Kinesis'", options)
     }
-
-    /// For the `wanted` columns of the schema, and no others.
-    pub fn columns(&self, wanted: &[usize]) -> Result<Columns> {
-        let Selection { schema, origins, decoder } = self.select(wanted)?;
-        Ok(Columns { schema, origins, decoder })
-    }
 }
 
-pub struct Columns {
-    schema: SchemaRef,
-    origins: Vec<Origin<Part>>,
-    decoder: Option<ValueDecoder>,
-}
+pub type Columns = Selection<Part>;
 
 impl Columns {
     pub fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {

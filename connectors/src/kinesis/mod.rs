@@ -115,7 +115,7 @@ impl Source for KinesisSource {
         let open = |name| Stream::open(api.clone(), name, flow, request.resume.as_ref());
         let opened = try_join_all(self.0.streams.iter().map(open)).await?;
         let tracker = Arc::new(Streams(opened.iter().map(|opened| opened.stream.clone()).collect()));
-        let reader = |_| Ok(KinesisReader::new(self.0.format.columns(&request.columns)?));
+        let reader = |_| Ok(KinesisReader::new(self.0.format.select(&request.columns)?));
         let mut readers = (0..request.parallelism.clamp(1, opened.len())).map(reader).collect::<Result<Vec<_>>>()?;
         for (turn, opened) in (0..readers.len()).cycle().zip(opened) {
             readers[turn].follow(opened);

@@ -1,7 +1,7 @@
 //! A history has every column that its table ever had, each in a type that holds every value that it ever had.
 
 use std::collections::HashSet;
-use std::fmt::Write;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
@@ -69,10 +69,6 @@ pub(super) fn convert(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBa
 }
 
 fn in_hex(bytes: &ArrayRef) -> ArrayRef {
-    let spell = |bytes: &[u8]| {
-        let mut text = r"\x".to_owned();
-        bytes.iter().for_each(|byte| write!(text, "{byte:02x}").expect("a string takes any text"));
-        text
-    };
+    let spell = |bytes: &[u8]| format!(r"\x{}", hex::encode(bytes));
     Arc::new(bytes.as_binary::<i32>().iter().map(|value| value.map(spell)).collect::<StringArray>())
 }

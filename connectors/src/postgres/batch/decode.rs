@@ -10,10 +10,11 @@ use swiftwater_engine::{Error, Result};
 
 use super::RowDecoder;
 use super::load::COPY_HEADER;
+use crate::formats::scalars::MICROS_A_DAY;
 use crate::formats::type_name;
 use crate::postgres::changes::ColumnBuilder;
 use crate::postgres::fields::Fields;
-use crate::postgres::write::arrays::{EPOCH_DAYS, MICROS_A_DAY};
+use crate::postgres::write::arrays::EPOCH_DAYS;
 
 pub struct CopyDecoder {
     schema: SchemaRef,

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use chrono::NaiveDate;
 
+use crate::formats::scalars::MICROS_A_DAY;
+
 #[inline]
 pub fn integer<T: TryFrom<i64>>(text: &[u8]) -> Option<T> {
     let value = match text {
@@ -38,7 +40,7 @@ pub fn date(text: &[u8]) -> Option<i32> {
 #[inline]
 pub fn timestamp(text: &[u8]) -> Option<i64> {
     let (day, time) = text.strip_suffix(b"+00").unwrap_or(text).split_at_checked(10)?;
-    let midnight = i64::from(date(day)?) * 86_400_000_000;
+    let midnight = i64::from(date(day)?) * MICROS_A_DAY;
     let [b' ', h1, h2, b':', m1, m2, b':', s1, s2, fraction @ ..] = time else {
         return time.is_empty().then_some(midnight);
     };

@@ -7,11 +7,10 @@ use chrono::{DateTime, Utc};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 use swiftwater_engine::{Error, Result};
-use url::form_urlencoded::byte_serialize;
 use uuid::Uuid;
 
 use super::workspace::Api;
-use crate::net::Grant;
+use crate::net::{Grant, escaped};
 use crate::postgres::server::Attempt;
 
 const READ_WRITE: &str = "ENDPOINT_TYPE_READ_WRITE";
@@ -57,7 +56,7 @@ impl Target {
                 Ok(at_endpoint(&name, &reply.json()?["status"], database, pooled)?)
             }
             Self::Catalog(catalog) => {
-                let reply = api.get(&format!("/api/2.0/postgres/catalogs/{}", escape(catalog))).await?;
+                let reply = api.get(&format!("/api/2.0/postgres/catalogs/{}", escaped(catalog))).await?;
                 if reply.status == StatusCode::NOT_FOUND {
                     return on_instance(api, catalog).await;
                 }
@@ -87,7 +86,7 @@ async fn on_branch(api: &Api<'_>, branch: &str, database: &str, pooled: bool) ->
         let endpoints = page.json()?["endpoints"].as_array().into_iter().flatten();
         writable.extend(endpoints.filter(|endpoint| endpoint["status"]["endpoint_type"] == READ_WRITE).cloned());
         let Ok(token) = page.text("/next_page_token") else { break };
-        query = format!("?page_token={}", escape(token));
+        query = format!("?page_token={}", escaped(token));
     }
     match &*writable {
         [only] if let Some(name) = only["name"].as_str() => Ok(at_endpoint(name, &only["status"], database, pooled)?),
@@ -117,13 +116,13 @@ fn at_endpoint(name: &str, status: &Value, database: &str, pooled: bool) -> Resu
 }
 
 async fn on_instance(api: &Api<'_>, catalog: &str) -> Attempt<Place> {
-    let registration = api.get(&format!("/api/2.0/database/catalogs/{}", escape(catalog))).await?;
+    let registration = api.get(&format!("/api/2.0/database/catalogs/{}", escaped(catalog))).await?;
     if registration.status == StatusCode::NOT_FOUND {
         let error = Error::external(format!("no Lakebase database is registered as the catalog `{catalog}`"));
         return Err(error.with_help("register it in Unity Catalog, or name it with `endpoint` and `dbtable`").into());
     }
     let name = registration.text("/database_instance_name")?;
-    let instance = api.get(&format!("/api/2.0/database/instances/{}", escape(name))).await?;
+    let instance = api.get(&format!("/api/2.0/database/instances/{}", escaped(name))).await?;
     if let Ok(state @ ("STOPPED" | "DELETING")) = instance.text("/state") {
         return Err(Error::external(format!("the instance {name} is {state}"))
             .with_help("start it in the workspace")
@@ -149,8 +148,4 @@ impl Place {
         let expiry = reply.text(expiry).ok().and_then(|time| time.parse::<DateTime<Utc>>().ok());
         Ok(Grant::new(reply.text("/token")?, expiry.map(|time| (time - Utc::now()).to_std().unwrap_or_default())))
     }
-}
-
-fn escape(text: &str) -> String {
-    byte_serialize(text.as_bytes()).collect()
 }

@@ -12,11 +12,11 @@ use arrow::util::display::FormatOptions;
 use swiftwater_engine::{Error, Result};
 
 use crate::formats::json_values;
+use crate::formats::scalars::MICROS_A_DAY;
 use crate::postgres::table::{Kind, Wire};
 
 /// Postgres counts from the year 2000.
 pub const EPOCH_DAYS: i32 = 10_957;
-pub const MICROS_A_DAY: i64 = 86_400_000_000;
 
 /// What comes before the values, each of which is a length and that many bytes.
 pub const HEADER_BYTES: usize = 20;
