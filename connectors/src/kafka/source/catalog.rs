@@ -2,23 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use async_trait::async_trait;
 use futures::channel::mpsc;
 use parking_lot::Mutex;
 use swiftwater_engine::cluster::ClusterTask;
-use swiftwater_engine::{Error, ErrorKind, FlowContext, Positions, Result, Tracker};
+use swiftwater_engine::{Error, ErrorKind, Positions, Result};
 use tokio::sync::Notify;
-use tokio::task::JoinHandle;
 
 use super::options::SourceOptions;
 use crate::kafka::cluster::{Cluster, EARLIEST, LATEST};
-use crate::kafka::ffi::Code;
 use crate::kafka::threads::off_thread;
-
-/// The least time between two looks at the cluster, however often readers ask for one.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 
 /// What a reader is told.
 pub enum Change {
@@ -31,7 +24,7 @@ pub enum Change {
 pub struct Catalog {
     pub options: Arc<SourceOptions>,
     pub cluster: Cluster,
-    group: Option<String>,
+    pub group: Option<String>,
     /// In a cluster, the other partitions are other tasks'.
     task: Option<ClusterTask>,
     shares: Mutex<Shares>,
@@ -203,12 +196,12 @@ impl Catalog {
         }
     }
 
-    fn fail(&self, error: &Error) {
+    pub fn fail(&self, error: &Error) {
         self.shares.lock().readers.iter().for_each(|reader| drop(reader.unbounded_send(Change::Fail(error.clone()))));
     }
 
     /// Tells the readers of partitions that have come or gone, and returns where all partitions end.
-    async fn survey(self: &Arc<Self>) -> Result<Positions> {
+    pub async fn survey(self: &Arc<Self>) -> Result<Positions> {
         let (turn, catalog) = (self.surveying.clone().lock_owned().await, self.clone());
         let survey = move || {
             let _turn = turn;
@@ -227,67 +220,9 @@ impl Catalog {
         };
         off_thread(survey).await
     }
-
-    /// Surveys on a timer and whenever a reader is in doubt, and shows an outage in the flow's status.
-    async fn watch(self: Arc<Self>, flow: FlowContext) {
-        let mut trouble = None;
-        loop {
-            if trouble.is_none() {
-                tokio::time::timeout(self.options.discovery_interval, self.doubt.notified()).await.ok();
-            }
-            match self.survey().await {
-                Ok(_) => trouble = None,
-                Err(error) if error.kind() == ErrorKind::Unavailable => {
-                    trouble.get_or_insert_with(|| flow.report_trouble(error.message()));
-                }
-                Err(error) => return self.fail(&error),
-            }
-            tokio::time::sleep(SHORTEST_PAUSE).await;
-        }
-    }
 }
 
 /// The partitions of `these` that `those` lacks.
 fn lacking(these: &Positions, those: &Positions) -> Positions {
     these.iter().filter(|(topic, partition, _)| those.get(topic, *partition).is_none()).collect()
-}
-
-/// Keeps the catalog up to date for as long as the flow runs.
-pub struct KafkaTracker {
-    catalog: Arc<Catalog>,
-    watcher: JoinHandle<()>,
-}
-
-impl KafkaTracker {
-    pub fn watching(catalog: Arc<Catalog>, flow: FlowContext) -> Self {
-        Self { watcher: tokio::spawn(catalog.clone().watch(flow)), catalog }
-    }
-}
-
-impl Drop for KafkaTracker {
-    fn drop(&mut self) {
-        self.watcher.abort();
-    }
-}
-
-#[async_trait]
-impl Tracker for KafkaTracker {
-    async fn latest(&self) -> Result<Positions> {
-        self.catalog.survey().await
-    }
-
-    async fn committed(&self, positions: &Positions) -> Result<()> {
-        let (catalog, positions) = (self.catalog.clone(), positions.clone());
-        let commit = move || {
-            catalog.cluster.commit(&positions).map_err(|fault| {
-                let group = catalog.group.as_deref().unwrap_or_default();
-                let error = Error::external(format!("consumer group `{group}` did not take them: {fault}"));
-                match fault.code {
-                    Code::UnknownMemberId => error.with_help("the group has other consumers; change `kafka.group.id`"),
-                    _ => error,
-                }
-            })
-        };
-        off_thread(commit).await
-    }
 }

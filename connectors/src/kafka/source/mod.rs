@@ -7,6 +7,7 @@ mod options;
 mod reader;
 mod subscription;
 mod table;
+mod tracker;
 
 use std::sync::Arc;
 
@@ -17,9 +18,10 @@ use swiftwater_engine::{FlowContext, OpenSource, Positions, ReadLimits, ReadRequ
 pub use table::KafkaTable;
 
 use self::bound::Bound;
-use self::catalog::{Catalog, KafkaTracker};
+use self::catalog::Catalog;
 use self::options::SourceOptions;
 use self::reader::KafkaReader;
+use self::tracker::KafkaTracker;
 use super::bus::KafkaBus;
 use super::cluster::Cluster;
 use super::settings::Settings;
