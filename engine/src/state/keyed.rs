@@ -7,8 +7,6 @@ mod spilling;
 
 use std::task::Context;
 
-use futures::executor::block_on;
-use futures::future::poll_fn;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use smallvec::SmallVec;
@@ -244,7 +242,7 @@ impl<V: Values> State for KeyedState<V> {
     fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.load(key, hash_key(key), value)?;
         if self.keys_in_memory().is_multiple_of(RESTORED_BETWEEN_LOOKS) {
-            while block_on(poll_fn(|cx| self.poll_make_room(cx)))? {}
+            self.wait_for_room()?;
         }
         Ok(())
     }

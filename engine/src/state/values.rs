@@ -51,4 +51,9 @@ impl Visit {
     pub fn at_watermark(watermark: i64) -> Self {
         Self { watermark, ..Self::NEVER }
     }
+
+    /// Due as soon as either is.
+    pub(super) fn or_earlier(self, other: Self) -> Self {
+        Self { clock: self.clock.min(other.clock), watermark: self.watermark.min(other.watermark) }
+    }
 }

@@ -18,50 +18,46 @@ use store::Store;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Visit;
-use crate::time::NO_WATERMARK;
-use crate::{Now, Result};
+use crate::{Error, Now, Result, varint};
 
 const MIB: usize = 1 << 20;
 
 /// The first byte of a name in the store.
 const KEY: u8 = 0;
-const CLOCK_PAGE: u8 = 1;
-const WATERMARK_PAGE: u8 = 2;
+const PAGE: u8 = 1;
 /// The tree takes no name of 64 KiB. The rest of a longer key is named by its hash.
 const SPELLED_OUT: usize = 60_000;
 
+/// A key is stored as a varint, which is its note in the calendar plus one or else 0, and then its value.
 pub struct Cold {
     store: Store,
     filter: Filter,
-    by_clock: Calendar,
-    by_watermark: Calendar,
+    calendar: Calendar,
     keys: u64,
+    /// Kept only for its capacity.
+    stored: Vec<u8>,
 }
 
 impl Cold {
     /// Its buffers are in proportion to the `budget` of the keys in memory, up to sizes beyond which they gain little.
     pub fn new(budget: usize) -> Self {
         Self {
-            store: Store::new((budget / 5).min(64 * MIB), (budget / 4).clamp(MIB, 512 * MIB)),
+            store: Store::new((budget / 4).min(64 * MIB), (budget / 4).clamp(MIB, 512 * MIB)),
             filter: Filter::of_bytes((budget / 5).min(256 * MIB)),
-            by_clock: Calendar::new(CLOCK_PAGE),
-            by_watermark: Calendar::new(WATERMARK_PAGE),
+            calendar: Calendar::default(),
             keys: 0,
+            stored: Vec::new(),
         }
     }
 
-    /// Follow some of these with [`file_visits`](Self::file_visits).
     pub fn put(&mut self, key: &[u8], hash: u64, value: &[u8], visit: Visit) {
-        self.store.put(&name_of(key), value);
+        let note = (visit != Visit::NEVER).then(|| self.calendar.note(key, visit, &mut self.store));
+        self.stored.clear();
+        varint::put(&mut self.stored, note.map_or(0, |note| note + 1));
+        self.stored.extend_from_slice(value);
+        self.store.put(&name_of(key), &self.stored);
         self.filter.insert(hash);
-        self.by_clock.note(visit.clock, key);
-        self.by_watermark.note(visit.watermark, key);
         self.keys += 1;
-    }
-
-    pub fn file_visits(&mut self) {
-        self.by_clock.file(&mut self.store);
-        self.by_watermark.file(&mut self.store);
     }
 
     #[inline]
@@ -71,7 +67,14 @@ impl Cold {
 
     /// Only for a key that is not in memory. A stale copy stays, until the key is put again or [forgotten](Self::forget).
     pub fn take(&mut self, key: &[u8]) -> Result<Option<Slice>> {
-        Ok(self.store.get(&name_of(key))?.inspect(|_| self.keys -= 1))
+        let Some(stored) = self.store.get(&name_of(key))? else { return Ok(None) };
+        let mut value = &stored[..];
+        let note = varint::take(&mut value).ok_or_else(|| Error::internal("a key on disk is empty"))?;
+        if let Some(note) = note.checked_sub(1) {
+            self.calendar.cross_out(note, &mut self.store);
+        }
+        self.keys -= 1;
+        Ok(Some(value.into()))
     }
 
     /// Removes the stale copy of a key that was taken.
@@ -79,18 +82,14 @@ impl Cold {
         self.store.remove(&name_of(key));
     }
 
-    /// Some keys whose visits are due. Empty only if there are none.
-    pub fn take_due(&mut self, now: Now) -> Result<Vec<Vec<u8>>> {
-        let due = self.by_clock.take_due(now.clock, &mut self.store)?;
-        if !due.is_empty() || now.watermark == NO_WATERMARK {
-            return Ok(due);
-        }
-        self.by_watermark.take_due(now.watermark, &mut self.store)
+    /// Some keys that must be [taken](Self::take) now. `None` only if no visit is due.
+    pub fn due(&mut self, now: Now) -> Result<Option<Vec<Vec<u8>>>> {
+        self.calendar.take_due(now, &self.store)
     }
 
-    /// The clock's time at which a key is next due.
+    /// No key is due by the clock before this.
     pub fn wake_at(&self) -> Option<i64> {
-        self.by_clock.next()
+        self.calendar.wake_at()
     }
 
     pub fn poll_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
@@ -102,7 +101,7 @@ impl Cold {
     }
 
     pub fn bytes(&self) -> usize {
-        self.store.bytes() + self.filter.bytes() + self.by_clock.bytes() + self.by_watermark.bytes()
+        self.store.bytes() + self.filter.bytes() + self.calendar.bytes()
     }
 
     pub fn disk_bytes(&self) -> u64 {
@@ -119,3 +118,6 @@ fn name_of(key: &[u8]) -> SmallVec<[u8; 64]> {
     }
     name
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,14 +5,15 @@ use hashbrown::HashTable;
 use crate::state::hash_key;
 use crate::state::record::{Record, put_record, take_record};
 
-/// What a change costs beyond its bytes, in the table and while it is sorted.
-const OVERHEAD: usize = 40;
+/// What a change costs beyond its bytes: its place in the table, and half of that in the sort, which takes one
+/// outbox of the two.
+const OVERHEAD: usize = 20;
 
 #[derive(Default)]
 pub struct Outbox {
     records: Vec<u8>,
     /// Where the last record of each name starts.
-    starts: HashTable<usize>,
+    starts: HashTable<u32>,
 }
 
 impl Outbox {
@@ -23,8 +24,9 @@ impl Outbox {
 
     pub fn put(&mut self, name: &[u8], value: Option<&[u8]>) {
         let Self { records, starts } = self;
-        let name_at = |&start: &usize| record_at(records, start).0;
-        starts.entry(hash_key(name), |at| name_at(at) == name, |at| hash_key(name_at(at))).insert(records.len());
+        let name_at = |&start: &u32| record_at(records, start).0;
+        let start = records.len().try_into().expect("an outbox is written long before it has 4 GiB");
+        starts.entry(hash_key(name), |at| name_at(at) == name, |at| hash_key(name_at(at))).insert(start);
         put_record(records, name, value);
     }
 
@@ -47,8 +49,8 @@ impl Outbox {
     }
 }
 
-fn record_at(records: &[u8], start: usize) -> Record<'_> {
-    take_record(&mut &records[start..]).expect("a record starts there")
+fn record_at(records: &[u8], start: u32) -> Record<'_> {
+    take_record(&mut &records[start as usize..]).expect("a record starts there")
 }
 
 /// Settles most comparisons with no visit to the records.

@@ -4,9 +4,12 @@
 
 use std::task::{Context, Poll, ready};
 
-use super::KeyedState;
+use futures::executor::block_on;
+use futures::future::poll_fn;
+
+use super::{KeyedState, SLOT_OVERHEAD};
 use crate::state::cold::Cold;
-use crate::state::{Keys, Slot, Values, hash_key};
+use crate::state::{Keys, Slot, Values, group_of, hash_key};
 use crate::{Load, Now, Result, Standing};
 
 /// A step ends at the first of these.
@@ -16,8 +19,16 @@ const LOOKS_PER_STEP: usize = 16 << 10;
 
 /// A slot's own memory is never given back. So once the budget is passed, a batch's worth are kept free for new keys.
 const FREE_SLOTS: usize = 2048;
+/// In keys. It keeps a small table from shrinking and growing by turns.
+const SPARE_TABLE_ROOM: usize = 16;
 
 impl<V: Values> KeyedState<V> {
+    /// Blocks until the keys in memory are within the budget. For filling the state before its actor starts.
+    pub fn wait_for_room(&mut self) -> Result<()> {
+        while block_on(poll_fn(|cx| self.poll_make_room(cx)))? {}
+        Ok(())
+    }
+
     /// Makes room first. Only then are due keys loaded, so that the operator sees them before they can leave again.
     pub(super) fn move_keys(&mut self, now: Now, cx: &mut Context<'_>) -> Result<Standing> {
         let load = match self.poll_make_room(cx)? {
@@ -29,7 +40,7 @@ impl<V: Values> KeyedState<V> {
     }
 
     /// Does a step of the work, and says whether there was any. The first touches no disk, so the actor can move.
-    pub(super) fn poll_make_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
+    fn poll_make_room(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool>> {
         let is_crowded = self.is_crowded();
         let Some(cold) = &mut self.cold else {
             self.cold = is_crowded.then(|| Box::new(Cold::new(self.budget)));
@@ -69,7 +80,6 @@ impl<V: Values> KeyedState<V> {
                 (keys, bytes) = (keys + 1, bytes + value.len());
             }
         }
-        self.cold.iter_mut().for_each(|cold| cold.file_visits());
         // A slot is listed once for each key that has passed through it.
         if self.changed.len() > 2 * self.entries.len() {
             self.changed.clear();
@@ -89,7 +99,17 @@ impl<V: Values> KeyedState<V> {
             self.next_delta.set(&entry.key, Some(value));
         }
         self.cold.iter_mut().for_each(|cold| cold.put(&entry.key, hash, value, visit));
-        self.vacate(slot, hash)
+        self.vacate(slot, hash)?;
+        self.shrink_table(group_of(hash));
+        Ok(())
+    }
+
+    /// Recovery fills the groups one after another. If each table kept its room, together they would have it for all keys.
+    fn shrink_table(&mut self, group: usize) {
+        let table = &mut self.tables[group];
+        if table.allocation_size() > (table.len() + SPARE_TABLE_ROOM) * SLOT_OVERHEAD {
+            table.shrink_to_fit(|&slot| hash_key(&self.entries[slot].key));
+        }
     }
 
     /// Loads those of a batch's keys that are on disk.
@@ -99,12 +119,12 @@ impl<V: Values> KeyedState<V> {
         suspects.into_iter().try_for_each(|row| self.recall(keys.get(row), hashes[row]))
     }
 
-    /// Loads some of the keys that are due, and says whether there were any.
+    /// Loads some of the keys that are due, and says whether there may be more.
     fn recall_due(&mut self, now: Now) -> Result<bool> {
         let Some(cold) = &mut self.cold else { return Ok(false) };
-        let due = cold.take_due(now)?;
+        let Some(due) = cold.due(now)? else { return Ok(false) };
         due.iter().try_for_each(|key| self.recall(key, hash_key(key)))?;
-        Ok(!due.is_empty())
+        Ok(true)
     }
 
     fn recall(&mut self, key: &[u8], hash: u64) -> Result<()> {

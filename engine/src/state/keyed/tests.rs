@@ -3,7 +3,8 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use arrow::array::{ArrayRef, Int64Array};
-
+use futures::executor::block_on;
+use futures::future::poll_fn;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -114,6 +115,19 @@ fn memory_stays_near_the_budget_and_no_key_is_lost() {
     count(&mut state, 0..1000);
     state.begin_snapshot();
     assert_eq!(finish(&mut state), BTreeMap::from([(1, 99_000), (2, 1000), (200, 100)]));
+}
+
+#[test]
+fn tables_keep_no_room_for_the_keys_that_recovery_moved_to_disk() {
+    const BUDGET: usize = 100_000;
+    let mut state = KeyedState::new(Counts::default());
+    state.limit_memory(BUDGET as u64);
+    let mut keys = Vec::from_iter((0..60_000u32).map(u32::to_le_bytes));
+    keys.sort_by_cached_key(|key| group_of(hash_key(key)));
+    keys.iter().for_each(|key| state.restore(key, &[1]).unwrap());
+    let room: usize = state.tables.iter().map(HashTable::allocation_size).sum();
+    assert!(room < BUDGET, "{room}");
+    assert_eq!(state.size().keys, 60_000);
 }
 
 proptest! {
