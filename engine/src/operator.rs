@@ -85,6 +85,13 @@ pub trait OperatorPlan: Send + Sync {
 
     /// Returns exactly `count` operators.
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>>;
+
+    /// The same, with `bytes` of memory for each one's state. A plan that fills state as it opens must set that first.
+    async fn open_within(&self, flow: &FlowContext, count: usize, bytes: u64) -> Result<Vec<Box<dyn Operator>>> {
+        let mut operators = self.open(flow, count).await?;
+        operators.iter_mut().filter_map(|operator| operator.state()).for_each(|state| state.limit_memory(bytes));
+        Ok(operators)
+    }
 }
 
 /// How a checkpoint recognises an operator. Saved state is refused unless both parts are equal.

@@ -220,12 +220,11 @@ impl<'a> Wiring<'a> {
     }
 
     async fn open_operators(&mut self, plan: &dyn OperatorPlan, count: usize) -> Result<Vec<Box<dyn Operator>>> {
-        let mut operators = plan.open(self.context, count).await?;
-        let Some(identity) = plan.state_identity() else { return Ok(operators) };
+        let Some(identity) = plan.state_identity() else { return plan.open(self.context, count).await };
         self.checkpoint_parts += count;
         let saved = self.checkpoint.operators[&identity.name].clone();
         let budget = self.flow.state_memory / (self.flow.stage.stateful_steps() * count) as u64;
-        operators.iter_mut().filter_map(|operator| operator.state()).for_each(|state| state.limit_memory(budget));
+        let operators = plan.open_within(self.context, count, budget).await?;
         let restored = self.storage.with(operators, move |store, operators| store.restore(&saved, operators));
         restored.await.map_err(|error| error.context(format!("restoring {}", identity.name)))
     }

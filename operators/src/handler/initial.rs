@@ -20,6 +20,8 @@ use crate::typed::RowReader;
 type Feed<H> = dyn Fn(&mut HandlerOperator<H>, &[ArrayRef], &RecordBatch) -> Result<()> + Send + Sync;
 
 const PLACE: &str = "its initial state";
+/// Keys can move to disk after this many rows.
+const ROWS_PER_STEP: usize = 1024;
 
 pub struct InitialRows<H: Handler> {
     table: Arc<dyn Table>,
@@ -69,7 +71,7 @@ impl<H: Handler> InitialRows<H> {
         let batches = self.table.load().await.map_err(|error| error.context(PLACE))?;
         let seeding = tokio::task::spawn_blocking(move || {
             let exactly = CastOptions { safe: false, ..CastOptions::default() };
-            for rows in batches {
+            for rows in batches.into_iter().flat_map(in_steps) {
                 let cast =
                     |(&column, key): (_, &FieldRef)| cast_with_options(rows.column(column), key.data_type(), &exactly);
                 let columns =
@@ -81,6 +83,7 @@ impl<H: Handler> InitialRows<H> {
                     let owned = BooleanArray::from_iter(owners.iter().map(|&owner| Some(owner == Some(index))));
                     let columns = columns.iter().map(|column| filter(column, &owned)).collect::<Result<Vec<_>, _>>()?;
                     feed(operator, &columns, &filter_record_batch(&rows, &owned)?)?;
+                    operator.wait_for_room()?;
                 }
             }
             Ok(operators)
@@ -89,6 +92,11 @@ impl<H: Handler> InitialRows<H> {
             seeding.await.map_err(|error| error.try_into_panic().map_or_else(Error::internal, Error::from_panic));
         outcome.flatten().map_err(|error| error.context(PLACE))
     }
+}
+
+fn in_steps(rows: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let length = rows.num_rows();
+    (0..length).step_by(ROWS_PER_STEP).map(move |start| rows.slice(start, ROWS_PER_STEP.min(length - start)))
 }
 
 /// Whether a cast keeps a key's meaning. One from a number to text would not: `007` has already become `7`.

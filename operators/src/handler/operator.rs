@@ -73,8 +73,9 @@ impl<H: Handler> Calls<H> {
 }
 
 impl<H: Handler> HandlerOperator<H> {
-    pub fn new(shared: Arc<Shared<H>>, clock: i64) -> Self {
-        let state = KeyedState::new(Store::new(shared.handler.state()));
+    pub fn new(shared: Arc<Shared<H>>, clock: i64, state_memory: u64) -> Self {
+        let mut state = KeyedState::new(Store::new(shared.handler.state()));
+        state.limit_memory(state_memory);
         let now = Now { clock, watermark: NO_WATERMARK };
         Self { state, calls: Calls { shared, now, emitted: Vec::new(), tags: Vec::new(), to_review: Vec::new() } }
     }
@@ -103,6 +104,12 @@ impl<H: Handler> HandlerOperator<H> {
             }
         }
         self.remove_empty_keys()
+    }
+
+    /// Blocks while keys move to disk.
+    pub fn wait_for_room(&mut self) -> Result<()> {
+        self.state.values_mut().measure();
+        self.state.wait_for_room()
     }
 
     fn remove_empty_keys(&mut self) -> Result<()> {

@@ -97,8 +97,12 @@ impl<H: Handler> OperatorPlan for HandlerPlan<H> {
     }
 
     async fn open(&self, flow: &FlowContext, count: usize) -> Result<Vec<Box<dyn Operator>>> {
+        self.open_within(flow, count, u64::MAX).await
+    }
+
+    async fn open_within(&self, flow: &FlowContext, count: usize, bytes: u64) -> Result<Vec<Box<dyn Operator>>> {
         let mut operators: Vec<_> =
-            (0..count).map(|_| HandlerOperator::new(self.shared.clone(), flow.clock.now())).collect();
+            (0..count).map(|_| HandlerOperator::new(self.shared.clone(), flow.clock.now(), bytes)).collect();
         if let Some(initial) = self.initial.as_ref().filter(|_| !flow.is_resumed) {
             let seeded = initial.seed(operators, self.shared.key_schema.fields().clone(), flow.share()).await;
             operators = seeded.map_err(|error| error.context(format!("handler `{}`", name_of::<H>())))?;

@@ -1,6 +1,7 @@
 //! State that begins as a table.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use swiftwater::arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray};
 use swiftwater::testing::json;
@@ -74,5 +75,66 @@ async fn a_table_that_does_not_fit_keeps_the_flow_from_starting() -> Result<()> 
     assert_mentions(no_key.unwrap_err(), &["initial state", "`card`"]);
     let null = TestRun::start(seeded_by(MemoryTable::new([rows])).await?).await;
     assert_mentions(null.err().unwrap(), &["initial state", "key (b)", "`amount` is NULL"]);
+    Ok(())
+}
+
+/// How many [`Dossier`]s are in memory while the table is read, and the most that have been.
+static HELD: AtomicI64 = AtomicI64::new(0);
+static MOST_HELD: AtomicI64 = AtomicI64::new(0);
+
+#[derive(Serialize, Deserialize)]
+struct Dossier(i64, String);
+
+impl Drop for Dossier {
+    fn drop(&mut self) {
+        HELD.fetch_sub(1, Relaxed);
+    }
+}
+
+struct Dossiers;
+
+impl Handler for Dossiers {
+    type Key = String;
+    type Input = Payment;
+    type Output = Payment;
+    type State = ValueState<Dossier>;
+
+    fn state(&self) -> Self::State {
+        ValueState::new("dossier")
+    }
+
+    fn on_row(&self, _: Payment, dossier: &mut Self::State, cx: &mut Context<Self>) -> Outcome {
+        cx.emit(pay(cx.key(), dossier.get().ok_or("no dossier")?.0));
+        Ok(())
+    }
+}
+
+impl InitialState for Dossiers {
+    type Row = Payment;
+
+    fn on_initial_row(&self, row: Payment, dossier: &mut Self::State, _: &mut Context<Self>) -> Outcome {
+        dossier.set(Dossier(row.amount, "x".repeat(1000)));
+        MOST_HELD.fetch_max(HELD.fetch_add(1, Relaxed) + 1, Relaxed);
+        Ok(())
+    }
+}
+
+/// The keys alone would fit, so what their values point to has to count from the start.
+#[tokio::test]
+async fn it_moves_to_disk_while_the_table_is_read() -> Result<()> {
+    let mut pipeline = Pipeline::new("test");
+    let table = pipeline.read(MemoryTable::new([balances((0..8000).map(|card| (card.to_string(), Some(card))))]));
+    let table = table.await?;
+    let cards = pipeline.read_stream(MemorySource::new(PAYMENTS, 1)?)?.group_by(["card"]);
+    let stream = cards.transform_with_initial_state(Dossiers, table)?;
+    pipeline.create_sink("out", MemorySink::new())?;
+    pipeline.append_flow("flow", "out", stream).state_memory(1_500_000);
+    let mut test = TestRun::options().parallelism(1).start(pipeline).await?;
+    assert!(MOST_HELD.load(Relaxed) < 4000, "{MOST_HELD:?}");
+    for card in [7, 8] {
+        test.push("source", [pay(&card.to_string(), 0)]).await?;
+        assert_eq!(test.output::<Payment>("out")?, [pay(&card.to_string(), card)]);
+        test.rescale(2).await?;
+    }
     Ok(())
 }

@@ -23,6 +23,8 @@ use crate::agenda::NEVER;
 
 /// About how many saved entries give the mean size of one.
 const RECENT_ENTRIES: usize = 1 << 16;
+/// This many are measured as they are written, since memory could run out before the first checkpoint.
+const FIRST_ENTRIES: usize = 64;
 
 /// A handler's variables: one, a tuple of up to twelve, or a struct that implements this.
 pub trait Variables: Send + 'static {
@@ -119,6 +121,12 @@ impl<C: Contents> StateVariable<C> {
         Self { ttl: Some(micros(ttl)), ..self }
     }
 
+    /// What cannot be saved is the checkpoint's to report.
+    #[cold]
+    fn sample(&mut self) {
+        self.save(self.slot, &mut Vec::new()).ok();
+    }
+
     #[inline]
     fn contents(&self) -> &C {
         &self.column[self.slot]
@@ -199,6 +207,9 @@ impl<C: Contents> Variable for StateVariable<C> {
         }
         self.undo.clear();
         self.entries += contents.count();
+        if self.saved.1 < FIRST_ENTRIES && contents.count() > 0 {
+            self.sample();
+        }
     }
 
     #[inline]
