@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
@@ -135,6 +135,10 @@ impl Fold for Arc<Recipe> {
             None => self.function.create_accumulator()?.evaluate(),
         });
         results.collect::<DataFusionResult<Vec<_>>>().and_then(ScalarValue::iter_to_array).map_err(from_datafusion)
+    }
+
+    fn heap_bytes(part: &Self::Part) -> usize {
+        part.iter().map(|array| size_of_val(array) + array.get_array_memory_size()).sum()
     }
 
     fn save_part(&self, part: &Self::Part, out: &mut Vec<u8>) -> Result<()> {

@@ -48,6 +48,11 @@ impl Summary for DistinctCount {
         Ok(rows.map_counted(|row| values.get(row).into()))
     }
 
+    /// As if it were the only one of its value, with a copy in the counts.
+    fn extra_bytes(value: &Value) -> usize {
+        size_of::<(Value, usize)>() + if value.spilled() { 2 * value.len() } else { 0 }
+    }
+
     fn note_inserted(seen: &mut Occurrences, index: usize, value: &Value) {
         if seen.stretch.contains(&index) {
             seen.add(value);
@@ -82,5 +87,26 @@ impl Summary for DistinctCount {
 
     fn load(&self, saved: &mut Saved) -> Result<Value> {
         saved.bytes().map(Value::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::StringArray;
+
+    use super::*;
+
+    #[test]
+    fn long_values_count_as_memory_for_as_long_as_they_are_kept() {
+        let mut column = distinct_count(10);
+        column.push_empty().unwrap();
+        let empty = column.bytes();
+        let arguments: &[ArrayRef] = &[Arc::new(StringArray::from(vec!["x".repeat(1000)]))];
+        for time in [0, 1, 100] {
+            column.update(Rows { arguments, times: &[time], watermark: time, ..Rows::of(&[0]) }).unwrap();
+        }
+        assert!((2000..2500).contains(&(column.bytes() - empty)), "{}", column.bytes());
+        column.clear(0).unwrap();
+        assert_eq!(column.bytes(), empty);
     }
 }

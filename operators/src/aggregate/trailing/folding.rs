@@ -28,6 +28,11 @@ pub trait Fold: Send + 'static {
     /// `None` stands for no rows.
     fn results(&self, wholes: Vec<Option<Self::Part>>) -> Result<ArrayRef>;
 
+    /// The memory that a part points to.
+    fn heap_bytes(_part: &Self::Part) -> usize {
+        0
+    }
+
     /// Only ever the part of one row.
     fn save_part(&self, part: &Self::Part, out: &mut Vec<u8>) -> Result<()>;
 
@@ -67,6 +72,10 @@ impl<F: Fold> Summary for Folding<F> {
 
     fn items(&self, rows: &Rows) -> Result<Vec<Option<Self::Item>>> {
         Ok(self.0.parts(rows)?.into_iter().map(|part| part.map(Item::new)).collect())
+    }
+
+    fn extra_bytes(item: &Self::Item) -> usize {
+        2 * F::heap_bytes(&item.own)
     }
 
     fn note_inserted(valid: &mut Folded, index: usize, _: &Self::Item) {

@@ -26,6 +26,9 @@ pub trait Summary: Send {
     /// `None` for a row that does not count.
     fn items(&self, rows: &Rows) -> Result<Vec<Option<Self::Item>>>;
 
+    /// The memory that an item takes beyond its own size. It must not change while the item is kept.
+    fn extra_bytes(item: &Self::Item) -> usize;
+
     fn note_inserted(memo: &mut Self::Memo, index: usize, item: &Self::Item);
 
     fn note_removed(memo: &mut Self::Memo, index: usize, item: &Self::Item);
@@ -50,7 +53,7 @@ pub struct Timelines<S: Summary> {
     timelines: SlotVec<Timeline<S>>,
     /// By the present update.
     added: Vec<(Slot, i64)>,
-    entries: usize,
+    entry_bytes: usize,
 }
 
 struct Timeline<S: Summary> {
@@ -86,22 +89,30 @@ impl<S: Summary> Timeline<S> {
         start
     }
 
-    fn insert(&mut self, index: usize, time: i64, item: S::Item) {
+    /// Gives the memory that it takes.
+    fn insert(&mut self, index: usize, time: i64, item: S::Item) -> usize {
+        let bytes = bytes_of::<S>(&item);
         S::note_inserted(&mut self.memo, index, &item);
         self.entries.insert(index, (time, item));
+        bytes
     }
 
-    fn remove(&mut self, index: usize) {
-        if let Some((_, item)) = self.entries.remove(index) {
-            S::note_removed(&mut self.memo, index, &item);
-            self.start -= usize::from(index < self.start);
-        }
+    /// Gives the memory that it frees.
+    fn remove(&mut self, index: usize) -> usize {
+        let Some((_, item)) = self.entries.remove(index) else { return 0 };
+        S::note_removed(&mut self.memo, index, &item);
+        self.start -= usize::from(index < self.start);
+        bytes_of::<S>(&item)
     }
+}
+
+fn bytes_of<S: Summary>(item: &S::Item) -> usize {
+    size_of::<(i64, S::Item)>() + S::extra_bytes(item)
 }
 
 impl<S: Summary> Timelines<S> {
     pub fn new(summary: S, range: i64) -> Self {
-        Self { summary, range, timelines: SlotVec::default(), added: Vec::new(), entries: 0 }
+        Self { summary, range, timelines: SlotVec::default(), added: Vec::new(), entry_bytes: 0 }
     }
 }
 
@@ -113,14 +124,12 @@ impl<S: Summary> Column for Timelines<S> {
         for ((&slot, &time), item) in rows.slots.iter().zip(rows.times).zip(self.summary.items(&rows)?) {
             let timeline = &mut self.timelines[slot];
             while timeline.entries.front().is_some_and(|&(oldest, _)| oldest < out_of_reach) {
-                timeline.remove(0);
-                self.entries -= 1;
+                self.entry_bytes -= timeline.remove(0);
             }
             let mut end = timeline.end_of(time);
             if let Some(item) = item {
-                timeline.insert(end, time, item);
+                self.entry_bytes += timeline.insert(end, time, item);
                 self.added.push((slot, time));
-                self.entries += 1;
                 end += 1;
             }
             let start = timeline.start_of(time.saturating_sub(self.range));
@@ -132,8 +141,7 @@ impl<S: Summary> Column for Timelines<S> {
     fn undo(&mut self) {
         for (slot, time) in self.added.drain(..).rev() {
             let timeline = &mut self.timelines[slot];
-            timeline.remove(timeline.end_of(time) - 1);
-            self.entries -= 1;
+            self.entry_bytes -= timeline.remove(timeline.end_of(time) - 1);
         }
     }
 
@@ -147,7 +155,8 @@ impl<S: Summary> Column for Timelines<S> {
     }
 
     fn clear(&mut self, slot: Slot) -> Result<()> {
-        self.entries -= std::mem::replace(&mut self.timelines[slot], Timeline::new()).entries.len();
+        let entries = std::mem::replace(&mut self.timelines[slot], Timeline::new()).entries;
+        self.entry_bytes -= entries.iter().map(|(_, item)| bytes_of::<S>(item)).sum::<usize>();
         Ok(())
     }
 
@@ -162,13 +171,12 @@ impl<S: Summary> Column for Timelines<S> {
 
     fn load(&mut self, slot: Slot, saved: &mut Saved) -> Result<()> {
         for index in 0..saved.number()? {
-            self.timelines[slot].insert(index, saved.time()?, self.summary.load(saved)?);
-            self.entries += 1;
+            self.entry_bytes += self.timelines[slot].insert(index, saved.time()?, self.summary.load(saved)?);
         }
         Ok(())
     }
 
     fn bytes(&self) -> usize {
-        self.timelines.bytes() + self.entries * size_of::<(i64, S::Item)>()
+        self.timelines.bytes() + self.entry_bytes
     }
 }
