@@ -27,7 +27,7 @@ pub mod state;
 mod table;
 pub mod time;
 mod trigger;
-mod varint;
+pub mod varint;
 
 pub use bad_row::{BadContent, BadRow, OnBadRow};
 pub use batch::{Batch, Partition, Tag};

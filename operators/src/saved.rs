@@ -7,18 +7,13 @@
 //! | Bytes | Their number, then themselves |
 //! | An array | Arrow's columnar format: length, offset, validity (empty if all are valid), buffers, children |
 
-use arrow::array::{ArrayData, ArrayRef, make_array};
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType};
-use swiftwater_engine::{Error, Result};
+use std::cell::RefCell;
 
-pub fn put_number(out: &mut Vec<u8>, mut number: usize) {
-    while number > 0x7f {
-        out.push(0x80 | number as u8);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
+use arrow::array::{ArrayData, ArrayRef, make_array};
+use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType};
+pub use swiftwater_engine::varint::put_length as put_number;
+use swiftwater_engine::{Error, Result, varint};
 
 pub fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_number(out, bytes.len());
@@ -48,19 +43,18 @@ impl<'a> Saved<'a> {
     }
 
     pub fn number(&mut self) -> Result<usize> {
-        let mut number = 0;
-        for shift in (0..usize::BITS).step_by(7) {
-            let byte = self.take(1)?[0];
-            number |= usize::from(byte & 0x7f) << shift;
-            if byte <= 0x7f {
-                return Ok(number);
-            }
-        }
-        Err(misfit())
+        varint::take_length(&mut self.0).ok_or_else(misfit)
     }
 
     pub fn native<N: ArrowNativeType>(&mut self) -> Result<N> {
-        Ok(Buffer::from(self.take(size_of::<N>())?).typed_data()[0])
+        // Arrow reads a value only from an aligned buffer, and a new one would cost an allocation for each key.
+        thread_local!(static ALIGNED: RefCell<MutableBuffer> = RefCell::default());
+        let bytes = self.take(size_of::<N>())?;
+        Ok(ALIGNED.with_borrow_mut(|aligned| {
+            aligned.clear();
+            aligned.extend_from_slice(bytes);
+            aligned.typed_data()[0]
+        }))
     }
 
     pub fn time(&mut self) -> Result<i64> {
