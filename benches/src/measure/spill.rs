@@ -54,11 +54,14 @@ pub struct Spill {
     binaries: Binaries,
 }
 
+/// A time, and the rows that the output then had.
+type Look = (Instant, f64);
+
 /// One process's output over time, from its first row.
 #[derive(Default)]
 struct Stint {
-    /// Each look at which the output had grown, and the rows that it then had.
-    looks: Vec<(Instant, f64)>,
+    /// Each look at which the output had grown.
+    looks: Vec<Look>,
     cpu_us: f64,
     peak_mb: f64,
 }
@@ -79,15 +82,17 @@ impl Spill {
         println!("{} keys, {} rows", self.keys, input.rows);
 
         let places = Places::new(&servers, Setting::Usual, &backlog, &output)?;
-        self.swiftwater(workload, &input, &places).await?;
+        let ours = self.swiftwater(workload, &input, &places).await?;
         if self.flink_seconds > 0 {
             let output = unique("out");
-            self.flink(workload, &input, &Places::new(&servers, Setting::Usual, &backlog, &output)?).await?;
+            let places = Places::new(&servers, Setting::Usual, &backlog, &output)?;
+            compare(&ours, &self.flink(workload, &input, &places).await?)?;
         }
         Ok(())
     }
 
-    async fn swiftwater(&self, workload: &'static Workload, input: &Input, places: &Places<'_>) -> Result<()> {
+    /// Gives how far through the backlog it was at each look. Rows that it wrote again after the kill are no progress.
+    async fn swiftwater(&self, workload: &'static Workload, input: &Input, places: &Places<'_>) -> Result<Vec<Look>> {
         let topic = Topic::create(&places.servers.broker, places.output, workload, input, false).await?;
         let mut command = engine::command(&drain(Engine::Swiftwater, workload, input), places, &self.binaries)?;
         let memory = self.state_memory.clone().unwrap_or(format!("{} MB", self.cap_mb * 3 / 10));
@@ -123,18 +128,21 @@ impl Spill {
         );
         let peak_mb = before.peak_mb.max(after.peak_mb);
         ensure!(peak_mb < self.cap_mb as f64, "{peak_mb:.0} MB were resident, which is over the cap");
-        topic.remove().await.map(drop)
+        topic.remove().await?;
+        let since_the_kill = after.looks.iter().map(|&(time, written)| (time, written - (last.1 - rows)));
+        Ok(before.looks.into_iter().chain(since_the_kill).collect())
     }
 
-    async fn flink(&self, workload: &'static Workload, input: &Input, places: &Places<'_>) -> Result<()> {
+    async fn flink(&self, workload: &'static Workload, input: &Input, places: &Places<'_>) -> Result<Stint> {
         let topic = Topic::create(&places.servers.broker, places.output, workload, input, false).await?;
         let command = engine::command(&drain(Engine::FlinkRocksdb, workload, input), places, &self.binaries)?;
-        let is_late = |first: &(Instant, f64)| first.0.elapsed().as_secs() >= self.flink_seconds;
+        let is_late = |first: &Look| first.0.elapsed().as_secs() >= self.flink_seconds;
         let is_over = |stint: &Stint| stint.written() >= input.rows as f64 || stint.looks.first().is_some_and(is_late);
         let stint = Stint::follow(&mut Running::start(command), &topic, input, is_over).await?;
         println!("flink-rocksdb, with no kill and no cap: {}", stint.summary(0.0)?);
         topic.check_samples(input)?;
-        topic.remove().await.map(drop)
+        topic.remove().await?;
+        Ok(stint)
     }
 }
 
@@ -169,7 +177,7 @@ impl Stint {
         self.looks.last().map_or(0.0, |&(_, rows)| rows)
     }
 
-    fn span(&self) -> Result<((Instant, f64), (Instant, f64))> {
+    fn span(&self) -> Result<(Look, Look)> {
         let [first, .., last] = self.looks[..] else { anyhow::bail!("the backlog is too small to time") };
         Ok((first, last))
     }
@@ -187,12 +195,26 @@ impl Stint {
     }
 }
 
+/// Times both from their first row to the one at which Flink ended or was stopped.
+fn compare(ours: &[Look], flink: &Stint) -> Result<()> {
+    let (first, last) = flink.span()?;
+    let reached = ours.iter().skip(1).find(|look| look.1 >= last.1).or(ours.last()).context("no rows")?;
+    let (our_rate, its_rate) = (rate(ours[0], *reached), rate(first, last));
+    println!(
+        "over the same {:.0} rows, with our kill if it falls in them: swiftwater {our_rate:.0} rows/s, \
+         flink-rocksdb {its_rate:.0}, ratio {:.2}",
+        last.1,
+        our_rate / its_rate
+    );
+    Ok(())
+}
+
 fn drain(engine: Engine, workload: &'static Workload, input: &Input) -> Run {
     let pace = Pace::Drain { rows: input.rows };
     Run { test: Test::Drain, engine, tuning: None, workload, pace, setting: Setting::Usual }
 }
 
-fn rate(from: (Instant, f64), to: (Instant, f64)) -> f64 {
+fn rate(from: Look, to: Look) -> f64 {
     (to.1 - from.1) / (to.0 - from.0).as_secs_f64()
 }
 
