@@ -8,6 +8,7 @@ impl Filter {
         Self(vec![0; (bytes / size_of::<u64>()).max(1)])
     }
 
+    #[inline]
     pub fn insert(&mut self, hash: u64) {
         let (word, bits) = self.place_of(hash);
         self.0[word] |= bits;

@@ -8,6 +8,7 @@ mod outbox;
 mod store;
 mod tree;
 
+use std::hint::black_box;
 use std::task::{Context, Poll};
 
 use calendar::Calendar;
@@ -48,6 +49,12 @@ impl Cold {
             keys: 0,
             stored: Vec::new(),
         }
+    }
+
+    /// Makes putting the keys with these hashes cheaper: here their cache misses overlap.
+    pub fn warm(&self, hashes: &[u64]) {
+        hashes.iter().for_each(|&hash| _ = black_box(self.may_hold(hash)));
+        hashes.iter().for_each(|&hash| self.store.warm(hash));
     }
 
     pub fn put(&mut self, key: &[u8], hash: u64, value: &[u8], visit: Visit) {

@@ -30,6 +30,11 @@ impl Store {
         Self { outbox: Outbox::default(), outbox_bytes, cache_bytes, writing: None, compacting: None, disk: None }
     }
 
+    #[inline]
+    pub fn warm(&self, hash: u64) {
+        self.outbox.warm(hash);
+    }
+
     pub fn put(&mut self, name: &[u8], value: &[u8]) {
         self.outbox.put(name, Some(value));
     }

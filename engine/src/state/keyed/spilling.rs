@@ -2,6 +2,7 @@
 //!
 //! A key that leaves with an unsaved change puts it in its epoch's delta on the way, so no checkpoint reads the disk.
 
+use std::hint::black_box;
 use std::task::{Context, Poll, ready};
 
 use futures::executor::block_on;
@@ -64,20 +65,18 @@ impl<V: Values> KeyedState<V> {
         self.keys_in_memory() > 1 && self.bytes_in_memory() > self.budget.saturating_add(slack)
     }
 
-    /// Goes round the slots. A key that has had a row since the last round, other than its first, gets another round.
     fn evict_some(&mut self) -> Result<()> {
-        let (mut keys, mut bytes, mut value) = (0, 0, Vec::new());
-        for _ in 0..LOOKS_PER_STEP {
-            if keys == KEYS_PER_STEP || bytes >= BYTES_PER_STEP || self.keys_in_memory() == 1 {
+        let leaving = self.choose_leaving();
+        let hashes: Vec<_> = leaving.iter().map(|&slot| hash_key(self.key(slot))).collect();
+        // Short loops first, in which the cache misses of neighbouring keys overlap.
+        hashes.iter().for_each(|&hash| _ = black_box(self.tables[group_of(hash)].find(hash, |_| true).copied()));
+        self.cold.iter().for_each(|cold| cold.warm(&hashes));
+        let (mut bytes, mut value) = (0, Vec::new());
+        for (slot, hash) in leaving.into_iter().zip(hashes) {
+            self.evict(slot, hash, &mut value)?;
+            bytes += value.len();
+            if bytes >= BYTES_PER_STEP {
                 break;
-            }
-            self.hand = if self.hand as usize + 1 < self.entries.len() { self.hand + 1 } else { 0 };
-            let entry = &mut self.entries[self.hand];
-            if entry.uses > 1 {
-                entry.uses = 1;
-            } else if entry.is_taken {
-                self.evict(self.hand, &mut value)?;
-                (keys, bytes) = (keys + 1, bytes + value.len());
             }
         }
         // A slot is listed once for each key that has passed through it.
@@ -89,12 +88,31 @@ impl<V: Values> KeyedState<V> {
         Ok(())
     }
 
-    fn evict(&mut self, slot: Slot, value: &mut Vec<u8>) -> Result<()> {
+    /// Goes round the slots. A key that has had a row since the last round, other than its first, gets another round.
+    fn choose_leaving(&mut self) -> Vec<Slot> {
+        let keys = self.keys_in_memory();
+        let most = (BYTES_PER_STEP / (self.bytes_in_memory() / keys)).clamp(1, KEYS_PER_STEP).min(keys - 1);
+        let mut leaving = Vec::with_capacity(most);
+        for _ in 0..LOOKS_PER_STEP.min(self.entries.len()) {
+            if leaving.len() == most {
+                break;
+            }
+            self.hand = if self.hand as usize + 1 < self.entries.len() { self.hand + 1 } else { 0 };
+            let entry = &mut self.entries[self.hand];
+            if entry.uses > 1 {
+                entry.uses = 1;
+            } else if entry.is_taken {
+                leaving.push(self.hand);
+            }
+        }
+        leaving
+    }
+
+    fn evict(&mut self, slot: Slot, hash: u64, value: &mut Vec<u8>) -> Result<()> {
         self.save_if_owed(slot)?;
         value.clear();
         self.values.save(slot, value)?;
         let (entry, visit) = (&self.entries[slot], self.values.next_visit(slot));
-        let hash = hash_key(&entry.key);
         if entry.unsaved_in == self.epoch {
             self.next_delta.set(&entry.key, Some(value));
         }
