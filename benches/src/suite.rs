@@ -41,7 +41,7 @@ pub async fn run(options: &Options) -> Result<()> {
 }
 
 /// The broker is a JVM too. Without this, the first engine would pay for its compilation.
-async fn warm_broker(servers: &Servers, seconds: u64) -> Result<()> {
+pub async fn warm_broker(servers: &Servers, seconds: u64) -> Result<()> {
     if seconds > 0 {
         eprintln!("Warming the broker for {seconds} s");
         let pace = Pace::Live(Schedule { primer: PRIMER, rate: 40_000, warm_up: 0, seconds });

@@ -8,8 +8,10 @@ use hdrhistogram::Histogram;
 use rig::Rig;
 
 use crate::input::{Shape, now_us, until};
+use crate::options::BROKER_WARM_UP;
 use crate::output::histogram;
 use crate::servers::Servers;
+use crate::suite::warm_broker;
 
 /// Seconds of each load before anything is timed or killed.
 const WARM_UP: u64 = 4;
@@ -47,6 +49,9 @@ struct Figures {
 impl ClusterBench {
     pub async fn run(&self) -> Result<()> {
         let servers = Servers::open(self.brokers.as_deref(), None, false).await;
+        if self.brokers.is_none() {
+            warm_broker(&servers, BROKER_WARM_UP).await?;
+        }
         let shape = Box::leak(Box::new(Shape { partitions: self.copies, ..Shape::USUAL }));
         let alone = self.measure(&mut Rig::start(&servers.broker, shape, None).await?).await?;
         let mut rig = Rig::start(&servers.broker, shape, Some(self.copies as usize)).await?;
