@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::metadata::Metadata;
 use rdkafka::{Offset, TopicPartitionList};
+use swiftwater_engine::cluster::{START_ANEW, TOPIC_PREFIX};
 use swiftwater_engine::{Error, Positions, Result};
 
 use super::ffi::{Client, Code, Events, Fault};
@@ -77,11 +78,15 @@ impl Cluster {
     }
 
     pub fn missing_topic(&self, topic: &str) -> Error {
+        let missing = Error::external(format!("topic `{topic}` does not exist at {}", self.brokers));
+        if topic.starts_with(TOPIC_PREFIX) {
+            return missing.with_help(START_ANEW);
+        }
         let topics = self.topics(None).unwrap_or_default();
         let near = topics.keys().find(|known| strsim::damerau_levenshtein(known, topic) <= 2);
         let help =
             near.map_or("create it first".to_owned(), |near| format!("create it first, or did you mean `{near}`?"));
-        Error::external(format!("topic `{topic}` does not exist at {}", self.brokers)).with_help(help)
+        missing.with_help(help)
     }
 
     /// For each partition, the first offset at the given time or later, or [`LATEST`] if there is none.

@@ -47,6 +47,9 @@ pub struct Layout {
     pub shares: usize,
     /// The plan's parts, in words that every copy must spell alike.
     pub shape: Vec<String>,
+    /// What the bus knew each shuffle's topic by when it was created.
+    #[serde(default)]
+    pub topic_ids: BTreeMap<String, String>,
 }
 
 impl Layout {

@@ -15,6 +15,9 @@ pub type Shares = BTreeSet<usize>;
 /// The system behind one source, reached with that source's login.
 #[async_trait]
 pub trait Bus: Send + Sync {
+    /// What the source reads, in words.
+    fn subscription(&self) -> String;
+
     /// The most partitions that a topic of the source has.
     async fn width(&self) -> Result<usize>;
 
@@ -22,6 +25,9 @@ pub trait Bus: Send + Sync {
 
     /// The topic keeps every message until it is trimmed. One that is there already must have these partitions.
     async fn create(&self, topic: &str, partitions: usize) -> Result<()>;
+
+    /// It changes if the topic is created anew. `None` if there is no such topic.
+    async fn id_of(&self, topic: &str) -> Result<Option<String>>;
 
     async fn delete(&self, topic: &str) -> Result<()>;
 
@@ -35,7 +41,7 @@ pub trait Bus: Send + Sync {
     fn writer(&self, topic: &str, delivery: Delivery) -> Result<Arc<dyn Sink>>;
 
     /// Joins the group that deals out the partitions of `topic`, one for each share.
-    async fn join(&self, topic: &str) -> Result<Membership>;
+    async fn join(&self, topic: &str, shares: usize) -> Result<Membership>;
 
     /// Whether a member of that group is running a share.
     async fn is_in_use(&self, topic: &str) -> Result<bool>;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use uuid::Uuid;
 
 use super::ClusterFlow;
 use super::parts::{Part, Sending};
@@ -11,10 +12,13 @@ use crate::Result;
 impl ClusterFlow {
     /// Finds what would stop a copy from joining, and writes nothing. Returns the plan as text.
     pub async fn check(&self) -> Result<String> {
-        let shares = match self.examine().await? {
-            Some(founded) => founded.shares,
-            None => self.first_shares().await?,
+        let (shares, topics) = match self.examine().await? {
+            Some(founded) => (founded.shares, founded.topics),
+            None => (self.first_shares().await?, self.topics(Uuid::nil())),
         };
+        if !self.whole.full_refresh {
+            self.check_for_rivals(&topics).await?;
+        }
         let mut lines = vec![self.whole.explain(), format!("  checkpoints in {}", self.root)];
         lines.push(format!("  cluster of {shares} shares, so up to {shares} copies have work"));
         for (number, part) in (1..).zip(&self.parts) {
@@ -47,7 +51,9 @@ impl ClusterFlow {
             words
         };
         let names = format!("flow {} of pipeline {}", self.whole.name, self.whole.pipeline);
-        std::iter::once(names).chain((1..).zip(&self.parts).map(describe)).collect()
+        let sources = self.whole.stage.sources();
+        let reads = sources.filter_map(|(name, source)| Some(format!("{name} is {}", source.bus()?.subscription())));
+        std::iter::once(names).chain((1..).zip(&self.parts).map(describe)).chain(reads).collect()
     }
 }
 

@@ -11,9 +11,7 @@ use uuid::Uuid;
 
 use super::ClusterFlow;
 use super::topics::Topics;
-use crate::checkpoint::{
-    Checkpoint, Claim, Layout, Manifest, START_AGAIN, Seed, TaskPlace, adopt, check_fit, settle_with_sink,
-};
+use crate::checkpoint::{Checkpoint, Claim, Layout, Manifest, START_AGAIN, adopt, check_fit, settle_with_sink};
 use crate::flow::{Storage, blocking};
 use crate::state::KEY_GROUPS;
 use crate::{Error, ErrorKind, FlowContext, Result};
@@ -22,10 +20,10 @@ use crate::{Error, ErrorKind, FlowContext, Result};
 const PATIENCE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy)]
 pub struct Founded {
     pub id: Uuid,
     pub shares: usize,
+    pub topics: Topics,
 }
 
 impl ClusterFlow {
@@ -98,19 +96,28 @@ impl ClusterFlow {
 
     async fn find(&self) -> Result<Option<Founded>> {
         let Some(manifest) = self.manifest().await? else { return Ok(None) };
-        let Some(Layout { shares, shape }) = &manifest.committed.cluster else {
+        let Some(Layout { shares, shape, topic_ids }) = &manifest.committed.cluster else {
             return check_fit(&manifest, &self.whole.pipeline, &self.whole.stage).map(|()| None);
         };
-        let ours = self.shape();
-        let line = |shape: &[String], index| shape.get(index).map_or("nothing".to_owned(), |line| format!("`{line}`"));
-        let lines = (0..shape.len().max(ours.len())).map(|index: usize| (line(shape, index), line(&ours, index)));
-        let change = match (lines.into_iter().find(|(theirs, ours)| theirs != ours), self.wanted_shares) {
-            (Some((theirs, ours)), _) => format!("it has {theirs} where this flow has {ours}"),
-            (None, Some(wanted)) if wanted != *shares => format!("it has {shares} shares, not {wanted}"),
-            (None, _) => return Ok(Some(Founded { id: manifest.flow_id, shares: *shares })),
+        // A shape with more or fewer parts or sources also differs in a line that both have.
+        let change = match (shape.iter().zip(self.shape()).find(|(theirs, ours)| *theirs != ours), self.wanted_shares) {
+            (Some((theirs, ours)), _) => Some(format!("it has `{theirs}` where this flow has `{ours}`")),
+            (None, Some(wanted)) if wanted != *shares => Some(format!("it has {shares} shares, not {wanted}")),
+            (None, _) => None,
         };
-        Err(Error::checkpoint(format!("the cluster in {} does not fit: {change}", self.root))
-            .with_help(format!("undo the change, or stop all copies and {START_AGAIN}")))
+        if let Some(change) = change {
+            return Err(Error::checkpoint(format!("the cluster in {} does not fit: {change}", self.root))
+                .with_help(format!("undo the change, or stop all copies and {START_AGAIN}")));
+        }
+        let mut topics = self.topics(manifest.flow_id);
+        topics.ids.clone_from(topic_ids);
+        try_join_all(self.shuffles().map(|number| topics.check_shuffle(number, &*self.bus))).await?;
+        Ok(Some(Founded { id: manifest.flow_id, shares: *shares, topics }))
+    }
+
+    fn shuffles(&self) -> impl Iterator<Item = usize> {
+        let sendings = self.parts.iter().filter_map(|part| part.sending.as_ref());
+        sendings.filter(|sending| sending.input == 0).map(|sending| sending.shuffle.number)
     }
 
     async fn found(&self) -> Result<Founded> {
@@ -119,7 +126,7 @@ impl ClusterFlow {
         let storage = Storage::open(Some(self.root.clone()), context.run_id).await?;
         let manifest = storage.claim(Claim::Start, flow).await?;
         (context.id, context.generation) = (manifest.flow_id, manifest.generation);
-        let topics = self.topics(context.id);
+        let mut topics = self.topics(context.id);
         self.check_for_rivals(&topics).await?;
 
         let mut start = manifest.committed.clone();
@@ -128,42 +135,21 @@ impl ClusterFlow {
             start = settle_with_sink(manifest.clone(), &*flow.sink, &context, &still_owner).await?;
         }
         // Only now and never later: a shuffle that was deleted has lost rows, and an empty one would hide that.
-        let shuffles = self.parts.iter().filter_map(|part| part.sending.as_ref()).filter(|sending| sending.input == 0);
-        let names: Vec<_> =
-            shuffles.map(|sending| topics.shuffle(sending.shuffle.number)).chain([topics.shares()]).collect();
-        try_join_all(names.iter().map(|name| self.bus.create(name, shares))).await?;
+        let shuffles: Vec<_> = self.shuffles().map(|number| topics.shuffle(number)).collect();
+        try_join_all(shuffles.iter().chain([&topics.shares()]).map(|name| self.bus.create(name, shares))).await?;
+        for name in shuffles {
+            let id = self.bus.id_of(&name).await?;
+            topics.ids.extend(id.map(|id| (name, id)));
+        }
 
-        let cluster = Some(Layout { shares, shape: self.shape() });
+        let cluster = Some(Layout { shares, shape: self.shape(), topic_ids: topics.ids.clone() });
         let committed = Checkpoint { cluster, ..adopt(start, &flow.pipeline, &flow.stage) };
         commit(&storage, Manifest { committed, pending: None, ..manifest }).await?;
-        Ok(Founded { id: context.id, shares })
-    }
-
-    /// Discards the checkpoint and the topics. A task's checkpoint goes when the next cluster starts that task.
-    async fn dissolve(&self) -> Result<()> {
-        let old = self.manifest().await.ok().flatten().map(|manifest| self.topics(manifest.flow_id));
-        let mut topics = self.bus.topics().await?;
-        topics.retain(|topic| old.as_ref().is_some_and(|old| old.has(topic)));
-        if let Some(shares) = old.map(|old| old.shares()).filter(|shares| topics.contains(shares))
-            && self.bus.is_in_use(&shares).await?
-        {
-            return Err(Error::checkpoint("other copies are still running it")
-                .with_help("stop them all, start one copy with `--full-refresh`, and then the others without"));
-        }
-        let run_id = Uuid::new_v4();
-        let storage = Storage::open(Some(self.root.clone()), run_id).await?;
-        let fresh = storage.claim(Claim::FullRefresh, &self.whole).await?;
-        commit(&storage, Manifest { run_id, ..fresh }).await?;
-        for share in 0..self.first_shares().await? {
-            let places: Vec<_> =
-                (1..=self.parts.len()).map(|part| TaskPlace::location(&self.root, part, share)).collect();
-            blocking(move || places.iter().try_for_each(Seed::discard_if_damaged)).await?;
-        }
-        try_join_all(topics.iter().map(|topic| self.bus.delete(topic))).await.map(drop)
+        Ok(Founded { id: context.id, shares, topics })
     }
 }
 
-async fn commit(storage: &Storage, manifest: Manifest) -> Result<()> {
+pub(super) async fn commit(storage: &Storage, manifest: Manifest) -> Result<()> {
     let written = storage.with(manifest, |store, manifest| store.write_manifest(manifest).map(|()| store.tidy(None)));
     written.await.map(drop)
 }

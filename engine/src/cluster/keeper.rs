@@ -134,7 +134,7 @@ impl Keeper {
                 part,
                 parts: flow.parts.len(),
                 lease: self.contact.lease()?,
-                topics: flow.topics(cluster),
+                topics: self.founded.topics.clone(),
                 sending: flow.parts[part - 1].sending.clone(),
             };
             let place = TaskPlace::new(&flow.root, cluster, part, share.index);

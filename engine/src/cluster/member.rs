@@ -30,11 +30,11 @@ impl ClusterFlow {
     /// Founds the cluster if this is its first copy. Returns before the group has given this one any work.
     pub async fn join(self, listeners: Vec<Arc<dyn Listener>>) -> Result<Member> {
         let founded = self.find_or_found().await?;
-        let topics = self.topics(founded.id);
-        for abandoned in self.check_for_rivals(&topics).await? {
+        for abandoned in self.check_for_rivals(&founded.topics).await? {
             tracing::warn!("{}: no copy is using the topics `{abandoned}-*` of another checkpoint", self.whole.name);
         }
-        let Membership { assigned, held, contact, left } = self.bus.join(&topics.shares()).await?;
+        let Membership { assigned, held, contact, left } =
+            self.bus.join(&founded.topics.shares(), founded.shares).await?;
         let (tasks, stop, outcome) = Default::default();
         let member =
             Member { keeper: Arc::new(Keeper { flow: self, founded, contact, listeners, tasks, stop }), outcome };
@@ -97,7 +97,7 @@ async fn serve(
     };
     let look_again = async {
         sleep(SECOND_LOOK).await;
-        match flow.check_for_rivals(&flow.topics(keeper.founded.id)).await {
+        match flow.check_for_rivals(&keeper.founded.topics).await {
             Err(rival) if rival.kind() == ErrorKind::Invalid => Err(rival),
             _ => std::future::pending().await,
         }

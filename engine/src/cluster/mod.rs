@@ -9,6 +9,7 @@
 
 mod bus;
 mod description;
+mod dissolution;
 mod flow;
 mod founding;
 mod keeper;
@@ -22,9 +23,10 @@ mod task;
 mod topics;
 
 pub use bus::{Bus, Membership, Shares};
+pub(crate) use dissolution::Remains;
 pub use flow::{ClusterFlow, Sinks};
 pub use lease::Contact;
 pub(crate) use lease::Lease;
 pub use member::Member;
 pub use task::{ClusterTask, Share};
-pub use topics::TOPIC_PREFIX;
+pub use topics::{START_ANEW, TOPIC_PREFIX};

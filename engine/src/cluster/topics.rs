@@ -1,10 +1,17 @@
-//! The names of a cluster's own topics.
+//! A cluster's own topics.
+
+use std::collections::BTreeMap;
 
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Bus;
+use crate::{Error, Result};
+
 /// Starts the name of each of them, and of their consumer groups.
 pub const TOPIC_PREFIX: &str = "_swiftwater-";
+/// The advice when rows may be missing from one.
+pub const START_ANEW: &str = "stop all copies, and start again with `--full-refresh`";
 
 const SHARES: &str = "-shares";
 /// Of a pipeline's or a flow's name, so that a topic's stays within Kafka's 249 characters.
@@ -16,6 +23,8 @@ pub struct Topics {
     of_flow: String,
     /// A new checkpoint gets new topics, and so never meets the rows of an old one.
     of_checkpoint: String,
+    /// As its [layout](crate::checkpoint::Layout) has them.
+    pub ids: BTreeMap<String, String>,
 }
 
 impl Topics {
@@ -26,7 +35,7 @@ impl Topics {
         // Different names may look alike by now.
         let hash = xxh3_64(format!("{pipeline}\0{flow}").as_bytes()) as u32;
         let of_flow = format!("{TOPIC_PREFIX}{}-{}-{hash:08x}-", plain(pipeline), plain(flow));
-        Self { of_checkpoint: format!("{of_flow}{:08x}", id.as_fields().0), of_flow }
+        Self { of_checkpoint: format!("{of_flow}{:08x}", id.as_fields().0), of_flow, ids: BTreeMap::new() }
     }
 
     /// It stays empty. Its partitions are what the group deals out.
@@ -36,6 +45,18 @@ impl Topics {
 
     pub fn shuffle(&self, number: usize) -> String {
         format!("{}-shuffle-{number}", self.of_checkpoint)
+    }
+
+    /// Offsets alone cannot show that a shuffle was created anew, once it has grown past them.
+    pub async fn check_shuffle(&self, number: usize, bus: &dyn Bus) -> Result<()> {
+        let topic = self.shuffle(number);
+        let fate = match (bus.id_of(&topic).await?, self.ids.get(&topic)) {
+            (None, _) => "deleted",
+            (Some(now), Some(first)) if now != *first => "deleted and created anew",
+            _ => return Ok(()),
+        };
+        Err(Error::external(format!("the cluster's topic `{topic}` has been {fate}, so rows may be lost"))
+            .with_help(START_ANEW))
     }
 
     pub fn has(&self, topic: &str) -> bool {

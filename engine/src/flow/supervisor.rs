@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::future::try_join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::blame;
@@ -14,6 +15,7 @@ use super::handle::FlowHandle;
 use super::reporter::{Listeners, Reporter};
 use super::storage::Storage;
 use crate::checkpoint::Claim;
+use crate::cluster::Remains;
 use crate::progress::Listener;
 use crate::time::format_duration;
 use crate::{Dataflow, Error, ErrorKind, FlowContext, Result, Trigger};
@@ -38,9 +40,13 @@ pub async fn start(flow: Dataflow, listeners: Vec<Arc<dyn Listener>>) -> Result<
     context.clock = flow.clock.clone();
     context.storage = flow.storage.clone();
     context.task = flow.task.clone();
+    let remains = if flow.full_refresh { Remains::of(&flow).await? } else { None };
     let storage = Storage::open(flow.storage.clone(), context.run_id).await?;
     let claim = if flow.full_refresh { Claim::FullRefresh } else { Claim::Start };
     let first = Coordinator::recover(&flow, &storage, claim, context).await?;
+    if let Err(error) = try_join_all(remains.map(Remains::delete)).await {
+        tracing::warn!("{}: {}", flow.name, error.message());
+    }
 
     let handle = FlowHandle::new(first.context.clone(), flow.explain());
     let listeners = Listeners { listeners, flow: handle.clone() };

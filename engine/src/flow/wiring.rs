@@ -277,6 +277,6 @@ impl<'a> Wiring<'a> {
             (None, OnBadRow::Skip) => Policy::Skip,
             (None, OnBadRow::Fail) => Policy::Fail,
         };
-        BadRows::new(&self.flow.name, policy)
+        BadRows::new(self.flow.task.as_ref().map_or(&self.flow.name, |task| &task.flow), policy)
     }
 }

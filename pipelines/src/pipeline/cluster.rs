@@ -1,6 +1,8 @@
 //! A pipeline as one of several copies that share its work. Each flow is a cluster of its own.
 
+use futures::FutureExt;
 use futures::future::join_all;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use swiftwater_engine::cluster::{ClusterFlow, Member, Sinks};
 use swiftwater_engine::{Dataflow, Error, FlowHandle, Result};
 
@@ -38,15 +40,26 @@ impl Pipeline {
 
     /// Joins the other copies of every flow, or of none. Its tasks start once the group has given it shares.
     pub async fn join_cluster(&self, options: ClusterOptions) -> Result<ClusterCopy> {
+        self.join_unless(options, std::future::pending()).await
+    }
+
+    /// Leaves out the flows that are still waiting to join when `stop` comes.
+    async fn join_unless(&self, options: ClusterOptions, stop: impl Future<Output = ()>) -> Result<ClusterCopy> {
         let flows = self.cluster_flows(options).await?;
         self.to_refresh.lock().clear();
         let server = Server::start_showing(self, std::iter::empty()).await?;
         let listeners: Vec<_> = server.iter().map(Server::listener).chain(self.listeners.iter().cloned()).collect();
-        let joins = flows.into_iter().map(|flow| flow.join(listeners.clone()));
+        let stop = stop.shared();
+        let joins = flows.into_iter().map(async |flow| {
+            tokio::select! {
+                joined = flow.join(listeners.clone()) => joined.map(Some),
+                () = stop.clone() => Ok(None),
+            }
+        });
         let (mut copy, mut errors) = (ClusterCopy { flows: Vec::new(), server }, Vec::new());
         for (joined, flow) in join_all(joins).await.into_iter().zip(&self.flows) {
             match joined {
-                Ok(member) => copy.flows.push(member),
+                Ok(member) => copy.flows.extend(member),
                 Err(error) => errors.push(flow.blame(error)),
             }
         }
@@ -60,7 +73,11 @@ impl Pipeline {
     pub async fn run_in_cluster(self, options: ClusterOptions) -> Result<()> {
         start_logging(LogFormat::Text);
         let signals = Signals::listen()?;
-        self.join_cluster(options).await?.stop_after(signals.first()).await
+        // Each task has connections of its own, and the usual soft limit is 1,024.
+        if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
+        }
+        self.join_unless(options, signals.first()).await?.stop_after(signals.first()).await
     }
 
     async fn cluster_flows(&self, options: ClusterOptions) -> Result<Vec<ClusterFlow>> {

@@ -57,7 +57,13 @@ async fn topics_are_created_trimmed_and_replaced_and_belong_to_one_checkpoint() 
 
     let elsewhere = failure(shop.command("run", &["--cluster"]).env("STORAGE", "elsewhere")).await;
     assert_has(&elsewhere, "other copies are running it from another checkpoint");
-    assert_has(&failure(&mut shop.command("run", &["--cluster", "--full-refresh"])).await, "still running it");
+    assert_has(&failure(shop.command("check", &["--cluster"]).env("STORAGE", "elsewhere")).await, "another checkpoint");
+    for refresh in [&["--cluster", "--full-refresh"][..], &["--full-refresh"]] {
+        assert_has(&failure(&mut shop.command("run", refresh)).await, "still running it");
+    }
+    let wider = format!("{},{}", shop.input, shop.output);
+    let refusal = failure(shop.command("run", &["--cluster"]).env("INPUT", wider)).await;
+    assert_has(&refusal, &format!("it has `payments is topic {}`", shop.input));
     shop.is_exact().await;
     copy.stop().await;
 
@@ -71,7 +77,49 @@ async fn topics_are_created_trimmed_and_replaced_and_belong_to_one_checkpoint() 
     fresh.stop().await;
 
     kafka.delete_topic(&now[1]).await;
-    assert_has(&failure(&mut shop.command("run", &["--cluster"])).await, &now[1]);
+    assert_has(&failure(&mut shop.command("check", &["--cluster"])).await, &format!("`{}` has been deleted", now[1]));
+    kafka.create_topic(&now[1], 2, &[]).await;
+    assert_has(&failure(&mut shop.command("run", &["--cluster"])).await, "created anew, so rows may be lost");
+
+    Process::run(&mut shop.command("run", &["--full-refresh", "--available-now"])).await;
+    eventually("the topics to go", async || own_topics(&shop).await.is_empty()).await;
+}
+
+#[tokio::test]
+async fn the_empty_topic_of_shares_may_be_deleted_or_widened_and_a_copy_that_stops_leaves_its_group() {
+    let (shop, kafka) = (Shop::new(&[TOTALS], 1).await, kafka().await);
+    let mut copy = shop.start(&[]);
+    shop.pay().await;
+    shop.is_exact().await;
+    let shares = own_topics(&shop).await.remove(0);
+    kafka.delete_topic(&shares).await;
+    copy.process.wait_for_output(&format!("`{shares}` has been deleted")).await;
+    drop(copy);
+
+    let copy = shop.start(&[]);
+    shop.pay().await;
+    shop.is_exact().await;
+    copy.stop().await;
+    let client: BaseConsumer = kafka.config().create().unwrap();
+    assert_eq!(client.fetch_group_list(Some(&shares), PATIENCE).unwrap().groups()[0].state(), "Empty");
+
+    kafka.grow(&shares, 3).await;
+    let mut copy = shop.start(&[]);
+    shop.pay().await;
+    shop.is_exact().await;
+    shop.is_shared_by(&mut [&mut copy], 1).await;
+    copy.stop().await;
+}
+
+#[tokio::test]
+async fn a_copy_that_waits_for_a_single_process_to_end_stops_when_asked() {
+    let shop = Shop::new(&[TOTALS], 1).await;
+    let _single = Process::spawn(&mut shop.command("run", &[]));
+    shop.pay().await;
+    shop.is_exact().await;
+    let mut copy = shop.start(&[]);
+    copy.process.wait_for_output("trying again").await;
+    copy.stop().await;
 }
 
 #[tokio::test]

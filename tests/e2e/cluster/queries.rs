@@ -78,6 +78,7 @@ async fn windows_close_past_idle_shares_and_bad_rows_on_both_sides_of_a_shuffle_
     kafka.produce(&refunds, [Record::from("not JSON").partition(1), refund(7, 0)]).await;
     let sql = "SELECT step, source_topic, source_partition, source_offset FROM letters ORDER BY 1";
     eventually_eq([format!("late|{refunds}|0|41"), format!("source|{refunds}|1|0")], async || rows(sql).await).await;
+    assert_eq!(rows("SELECT DISTINCT flow FROM letters").await, ["windowed"]);
     copy.stop().await;
     assert_eq!(rows("SELECT count(*), sum(n) FROM copy").await, ["20|40"]);
 }

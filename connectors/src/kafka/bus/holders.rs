@@ -8,12 +8,12 @@ use std::time::Duration;
 use rdkafka::{Offset, TopicPartitionList};
 use swiftwater_engine::cluster::Shares;
 use swiftwater_engine::time::{micros, now_micros};
-use swiftwater_engine::{Positions, Result};
+use swiftwater_engine::{Error, Positions, Result};
 
 use super::failure;
 use super::membership::session_timeout;
 use crate::kafka::cluster::partition_list;
-use crate::kafka::ffi::{Client, Events};
+use crate::kafka::ffi::{Client, Code, Events};
 use crate::kafka::settings::{Distance, Settings};
 
 pub const STAMP_INTERVAL: Duration = Duration::from_secs(1);
@@ -54,6 +54,13 @@ impl Holders {
             |share: &usize| (&self.topic, *share as i32, if held.contains(share) { now_micros() } else { LET_GO });
         let stamps: Positions = held.union(before).map(stamp).collect();
         let stored = partition_list(&stamps).and_then(|list| self.client.commit_offsets(&list));
-        stored.map_err(|fault| failure("note the holders of", &self.topic, &fault))
+        stored.map_err(|fault| match fault.code {
+            // Before the first stamp, the group's coordinator may merely be late to hear of the topic.
+            Code::UnknownTopicOrPartition if !before.is_empty() => {
+                Error::external(format!("the cluster's topic `{}` has been deleted", self.topic))
+                    .with_help("start this copy again: that topic held no rows, and is created anew")
+            }
+            _ => failure("note the holders of", &self.topic, &fault),
+        })
     }
 }

@@ -35,6 +35,7 @@ pub fn session_timeout(settings: &Settings) -> Duration {
 
 struct Follower {
     topic: String,
+    shares: usize,
     holders: Holders,
     assigned: watch::Sender<Result<Shares>>,
     held: watch::Receiver<Shares>,
@@ -59,6 +60,7 @@ pub fn join(settings: &Settings, topic: &str, shares: usize) -> Result<Membershi
     let ((leaving, left), contact) = (oneshot::channel(), Contact::new(timeout * 3 / 4));
     let mut follower = Follower {
         topic: topic.to_owned(),
+        shares,
         holders: Holders::connect(settings, topic, shares)?,
         assigned: tell,
         held: hear,
@@ -97,7 +99,9 @@ impl Follower {
                 _ => tracing::warn!("{}", error.message()),
             }
         }
-        let assignment = member.assignment().map_err(Error::internal)?;
+        let mut assignment = member.assignment().map_err(Error::internal)?;
+        // Someone may have added partitions.
+        assignment.retain(|&share| share < self.shares);
         // What is lost is told at once, since the brokers may be slow to answer just then.
         self.ours.retain(|share| assignment.contains(share));
         self.publish();

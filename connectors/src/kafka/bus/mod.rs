@@ -59,20 +59,18 @@ impl KafkaBus {
         off_thread(move || question(&*connect()?)).await
     }
 
-    async fn partition_count(&self, topic: &str) -> Result<usize> {
+    async fn partition_count(&self, topic: &str) -> Result<Option<usize>> {
         let topic = topic.to_owned();
-        let count = self.ask(move |admin| {
-            admin.cluster.partition_count(&topic)?.ok_or_else(|| {
-                Error::external(format!("the cluster's topic `{topic}` does not exist"))
-                    .with_help("if it was deleted, rows may be lost: start again with `--full-refresh`")
-            })
-        });
-        Ok(count.await?.get() as usize)
+        self.ask(move |admin| Ok(admin.cluster.partition_count(&topic)?.map(|count| count.get() as usize))).await
     }
 }
 
 #[async_trait]
 impl Bus for KafkaBus {
+    fn subscription(&self) -> String {
+        self.source.subscription()
+    }
+
     async fn width(&self) -> Result<usize> {
         let source = self.source.clone();
         let partitions = self.ask(move |admin| source.partitions(&admin.cluster)).await?;
@@ -91,12 +89,21 @@ impl Bus for KafkaBus {
                 _ => Ok(()),
             });
         created.await?;
-        // The brokers may take a while to hear of it.
-        match self.partition_count(topic).await.map_err(|error| Error::unavailable(error.message()))? {
-            found if found == partitions => Ok(()),
-            found => Err(Error::external(format!("topic `{topic}` has {found} partitions, not {partitions}"))
+        match self.partition_count(topic).await? {
+            None => Err(Error::unavailable(format!("the brokers have yet to hear of the new topic `{topic}`"))),
+            Some(found) if found == partitions => Ok(()),
+            Some(found) => Err(Error::external(format!("topic `{topic}` has {found} partitions, not {partitions}"))
                 .with_help("give every copy the same number of shares")),
         }
+    }
+
+    async fn id_of(&self, topic: &str) -> Result<Option<String>> {
+        let topic = topic.to_owned();
+        let ask = move |admin: &Admin| {
+            let id = admin.cluster.partition_count(&topic)?.map(|_| admin.client.topic_id(&topic));
+            id.transpose().map_err(|fault| failure("look up", &topic, &fault))
+        };
+        self.ask(ask).await
     }
 
     async fn delete(&self, topic: &str) -> Result<()> {
@@ -124,8 +131,11 @@ impl Bus for KafkaBus {
         Ok(Arc::new(KafkaSink::raw(self.settings(), topic, delivery)))
     }
 
-    async fn join(&self, topic: &str) -> Result<Membership> {
-        let shares = self.partition_count(topic).await?;
+    async fn join(&self, topic: &str, shares: usize) -> Result<Membership> {
+        // It is always empty, so nothing was lost with it.
+        if self.partition_count(topic).await?.is_none() {
+            self.create(topic, shares).await?;
+        }
         let (settings, topic) = (self.source.settings().clone(), topic.to_owned());
         off_thread(move || membership::join(&settings, &topic, shares)).await
     }

@@ -1,4 +1,4 @@
-//! Creates, trims and deletes topics. Each call waits for the answer, or for `socket.timeout.ms`.
+//! Creates, identifies, trims and deletes topics. Each call waits for the answer, or for `socket.timeout.ms`.
 
 use std::ffi::CString;
 use std::ptr;
@@ -29,6 +29,24 @@ impl Client {
             rd::rd_kafka_CreateTopics(self.ptr(), &mut topic, 1, ptr::null(), queue.ptr());
             rd::rd_kafka_NewTopic_destroy(topic);
             answer(&queue, |event| outcome(|count| rd::rd_kafka_CreateTopics_result_topics(event, count)))
+        }
+    }
+
+    /// Tells a topic from an earlier one of the same name. Brokers before Kafka 2.8 give the same for all.
+    pub fn topic_id(&self, name: &str) -> Result<String, Fault> {
+        let (name, queue) = (c_text(name)?, Queue::new(self));
+        // SAFETY: as above. The event owns the description.
+        unsafe {
+            let topics = rd::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
+            rd::rd_kafka_DescribeTopics(self.ptr(), topics, ptr::null(), queue.ptr());
+            rd::rd_kafka_TopicCollection_destroy(topics);
+            answer(&queue, |event| {
+                let mut count = 0;
+                let found = rd::rd_kafka_DescribeTopics_result_topics(event, &mut count);
+                let topic = if count == 1 { *found } else { return Err(Code::BadMessage.into()) };
+                check(rd::rd_kafka_error_code(rd::rd_kafka_TopicDescription_error(topic)), String::new())?;
+                Ok(text_at(rd::rd_kafka_Uuid_base64str(rd::rd_kafka_TopicDescription_topic_id(topic))))
+            })
         }
     }
 
@@ -72,7 +90,7 @@ pub(super) fn check(code: rd::rd_kafka_resp_err_t, text: String) -> Result<(), F
 }
 
 /// Waits for the one event that `queue` will get, and lends it to `read` unless the whole request failed.
-fn answer(queue: &Queue, read: impl FnOnce(*mut rd::rd_kafka_event_t) -> Result<(), Fault>) -> Result<(), Fault> {
+fn answer<T>(queue: &Queue, read: impl FnOnce(*mut rd::rd_kafka_event_t) -> Result<T, Fault>) -> Result<T, Fault> {
     // SAFETY: the queue is alive, and the event is freed once.
     unsafe {
         let event = ptr::NonNull::new(rd::rd_kafka_queue_poll(queue.ptr(), -1)).ok_or(Code::Fail)?.as_ptr();

@@ -8,6 +8,9 @@ use rdkafka::{TopicPartitionList, bindings as rd};
 use super::admin::check;
 use super::{Client, Fault, text_at};
 
+/// How often, and how many times, a member looks whether it has left.
+const LEAVING_POLLS: (i32, usize) = (10, 200);
+
 /// Dropping it leaves the group, and waits for that.
 pub struct GroupMember(Client);
 
@@ -43,11 +46,28 @@ impl GroupMember {
             Ok(numbers)
         }
     }
+
+    fn is_member(&self) -> bool {
+        // SAFETY: the client is alive, and the text is ours to free.
+        unsafe {
+            let id = rd::rd_kafka_memberid(self.0.ptr());
+            let is_member = id.as_ref().is_some_and(|first| *first != 0);
+            rd::rd_kafka_mem_free(self.0.ptr(), id.cast());
+            is_member
+        }
+    }
 }
 
 impl Drop for GroupMember {
     fn drop(&mut self) {
+        // Closing alone does not tell the group, which would keep the partitions idle until the session timed out.
         // SAFETY: the client is alive.
+        unsafe { rd::rd_kafka_unsubscribe(self.0.ptr()) };
+        let (millis, times) = LEAVING_POLLS;
+        for _ in (0..times).take_while(|_| self.is_member()) {
+            self.poll(millis).ok();
+        }
+        // SAFETY: as above.
         unsafe { rd::rd_kafka_consumer_close(self.0.ptr()) };
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::channel::mpsc;
 use parking_lot::Mutex;
-use swiftwater_engine::cluster::ClusterTask;
+use swiftwater_engine::cluster::{ClusterTask, START_ANEW, TOPIC_PREFIX};
 use swiftwater_engine::{Error, ErrorKind, Positions, Result};
 use tokio::sync::Notify;
 
@@ -168,13 +168,14 @@ impl Catalog {
             return Ok(());
         }
         Err(Error::external(format!("{what}, and a cluster would take new messages at its old offsets for repeats"))
-            .with_help("stop all copies, and start again with `--full-refresh`"))
+            .with_help(START_ANEW))
     }
 
     pub fn lose(&self, what: String) -> Result<()> {
         if self.options.fail_on_data_loss {
-            return Err(Error::external(format!("data was lost: {what}"))
-                .with_help("to go on with what is left, set `failOnDataLoss = false`"));
+            let is_shuffle = self.options.subscription.only_topic().is_some_and(|name| name.starts_with(TOPIC_PREFIX));
+            let help = if is_shuffle { START_ANEW } else { "to go on with what is left, set `failOnDataLoss = false`" };
+            return Err(Error::external(format!("data was lost: {what}")).with_help(help));
         }
         tracing::warn!("data was lost: {what}; going on with what is left");
         Ok(())

@@ -45,6 +45,10 @@ impl KafkaSource {
         Ok(Self(Arc::new(self.0.beside(topic)?)))
     }
 
+    pub fn subscription(&self) -> String {
+        self.0.subscription.to_string()
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.0.settings
     }

@@ -36,6 +36,7 @@ impl Source for ShuffleSource {
 
     async fn open(&self, flow: &FlowContext, request: ReadRequest) -> Result<OpenSource> {
         let task = flow.task.as_ref().ok_or_else(|| Error::internal("only a task reads a shuffle"))?;
+        task.topics.check_shuffle(self.shuffle.number, &*self.bus).await?;
         let topic = task.topics.shuffle(self.shuffle.number);
         // Offset 0 and not the earliest, so that frames which are gone are missed.
         let saved = request.resume.unwrap_or_else(|| Positions::from_iter([(&topic, task.share.index as i32, 0)]));
