@@ -12,6 +12,8 @@ use crate::Flow;
 use crate::pipeline::EXPECTATION_KINDS;
 
 const DEFAULT_PROCESSING_TIME: Duration = Duration::from_secs(10);
+/// A smaller number has most likely lost its unit.
+const LEAST_BARE_BYTES: f64 = 1e6;
 
 pub(super) struct FlowOptions {
     dead_letter: Option<String>,
@@ -50,6 +52,11 @@ impl FlowOptions {
             on_bad_row: options.choice("onBadRow", &[("fail", OnBadRow::Fail), ("skip", OnBadRow::Skip)]),
             expectations,
         };
+        let bare_number = section.value("stateMemory").and_then(|text| text.trim().parse::<f64>().ok());
+        if let Some(number) = bare_number.filter(|number| (1.0..LEAST_BARE_BYTES).contains(number)) {
+            let error = Error::invalid(format!("`stateMemory` would be only {number} bytes"));
+            options.fail(error.with_help("give it a unit, as in `512 MB`").for_option("stateMemory"));
+        }
         if flow.dead_letter.is_some() && flow.on_bad_row == Some(OnBadRow::Fail) {
             let error = Error::invalid("`onBadRow` is `fail`, but with a `deadLetter` no bad row stops the flow");
             options.fail(error.with_help("remove one of the two").for_option("onBadRow"));

@@ -95,6 +95,9 @@ outputMode = "complete"
 "#;
     let expected = [("1:1", "`hdfs:` URL"), ("12:1", "`plenty` is not a size"), ("13:1", "`complete` is not one of")];
     assert_problems(&check(pipeline).await, &expected);
+    let [storage, _, mode] = expected;
+    let unitless = pipeline.replace(r#""plenty""#, "512");
+    assert_problems(&check(&unitless).await, &[storage, ("12:1", "would be only 512 bytes"), mode]);
 }
 
 #[tokio::test]
