@@ -32,6 +32,7 @@ pub use decode::{Pushed, ReadFormat, ValueDecoder};
 pub use encode::{Encoded, ValueEncoder, WriteFormat};
 pub use json::{JsonDecoder, JsonEncoder, JsonSample, JsonValues, ProposedColumn, json_values};
 pub use malformed::Malformed;
+pub use pattern::to_strftime;
 pub(crate) use spelling::Spelling;
 use swiftwater_engine::Error;
 pub use text::read_text;

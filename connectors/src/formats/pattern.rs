@@ -20,7 +20,7 @@ pub(crate) struct Pattern {
 
 impl Pattern {
     pub(crate) fn new(written: &str) -> Result<Self> {
-        let strftime = if written.contains('%') { written.to_owned() } else { translate(written)? };
+        let strftime = to_strftime(written)?;
         let items = |text: &str| {
             StrftimeItems::new(text)
                 .parse_to_owned()
@@ -85,8 +85,11 @@ impl AsRef<str> for ShortText {
     }
 }
 
-/// From Spark's letters to strftime's.
-fn translate(pattern: &str) -> Result<String> {
+/// From Spark's letters to strftime's. A pattern with a `%` has those already.
+pub fn to_strftime(pattern: &str) -> Result<String> {
+    if pattern.contains('%') {
+        return Ok(pattern.to_owned());
+    }
     let (mut strftime, mut rest) = (String::new(), pattern);
     while let Some(first) = rest.chars().next() {
         if first == '\'' {

@@ -10,11 +10,15 @@ use datafusion::sql::sqlparser::ast::{
     SelectFlavor, SelectItem, SetExpr, Statement, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
     WildcardAdditionalOptions, With,
 };
+use swiftwater_connectors::formats::to_strftime;
 use swiftwater_engine::{Error, Result};
 
 use super::catalog::Catalog;
 use super::star::{self, Columns};
 use super::{Session, ignored, parse, windows};
+
+/// What `to_char` takes for a duration, in place of a pattern.
+const DURATION_STYLES: [&str; 2] = ["pretty", "ISO8601"];
 
 pub fn adapt(session: &Session, tree: &mut impl VisitMut) -> Result<()> {
     tree.visit(&mut Adapter { session, ctes: Vec::new(), open: Vec::new() }).break_value().map_or(Ok(()), Err)
@@ -142,6 +146,8 @@ fn adapt_expr(expr: &mut Expr) -> Result<()> {
             "explode_outer" => function.name = Ident::new("unnest_outer").into(),
             "from_json" => flatten_options(function, 2)?,
             "to_json" => flatten_options(function, 1)?,
+            "date_format" | "to_char" | "to_date" | "to_unixtime" => translate_patterns(function)?,
+            name if name.starts_with("to_timestamp") => translate_patterns(function)?,
             // The one function that makes a string view out of a plain string.
             "md5" => {
                 let (kind, data_type) = (CastKind::Cast, DataType::Text);
@@ -179,6 +185,20 @@ fn flatten_options(function: &mut Function, position: usize) -> Result<()> {
         }
     };
     list.args.splice(position.., entries);
+    Ok(())
+}
+
+/// DataFusion knows only strftime's patterns, and would write `HH:mm` as it stands.
+fn translate_patterns(function: &mut Function) -> Result<()> {
+    let FunctionArguments::List(list) = &mut function.args else { return Ok(()) };
+    for argument in list.args.iter_mut().skip(1) {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(constant))) = argument
+            && let Value::SingleQuotedString(pattern) = &mut constant.value
+            && !DURATION_STYLES.contains(&pattern.as_str())
+        {
+            *pattern = to_strftime(pattern).map_err(|error| error.context(format!("in `{}`", function.name)))?;
+        }
+    }
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! From a pipeline's definition to what its checkpoints hold.
 
-use swiftwater_engine::{Error, FlowContext, Result, SinkTerms};
+use swiftwater_engine::{FlowContext, Result, SinkTerms};
 
 use super::{Flow, Pipeline};
 use crate::stack::on_large_stack;

@@ -117,3 +117,14 @@ async fn the_clock_moves_with_the_stream() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn date_patterns_may_have_the_letters_of_spark() -> Result<()> {
+    let read = "to_timestamp('01/03/2026 09:30', 'dd/MM/yyyy HH:mm')";
+    for (pattern, text) in [("HH:mm, d MMM", "09:30, 1 Mar"), ("%F", "2026-03-01")] {
+        assert_eq!(column(&format!("date_format({read}, '{pattern}')"), from_hex()).await?[0], text);
+    }
+    let refusal = column(&format!("to_char({read}, 'YYYY-MM-DD')"), from_hex()).await.unwrap_err();
+    assert!(refusal.message().contains("`YYYY` is not supported"), "{refusal}");
+    Ok(())
+}
