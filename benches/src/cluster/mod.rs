@@ -1,11 +1,11 @@
-//! Running totals in several copies, beside the same in one process. Both run the `swiftwater` program with its
-//! defaults, and are judged by what reaches the broker.
+//! Running totals in several copies, beside the same in one process. All run the `swiftwater` program, and are judged
+//! by what reaches the broker.
 
 mod rig;
 
 use anyhow::{Result, ensure};
 use hdrhistogram::Histogram;
-use rig::Rig;
+use rig::{Deployment, Rig};
 
 use crate::input::{Shape, now_us, until};
 use crate::options::BROKER_WARM_UP;
@@ -53,15 +53,16 @@ impl ClusterBench {
             warm_broker(&servers, BROKER_WARM_UP).await?;
         }
         let shape = Box::leak(Box::new(Shape { partitions: self.copies, ..Shape::USUAL }));
-        let alone = self.measure(&mut Rig::start(&servers.broker, shape, None).await?).await?;
-        let mut rig = Rig::start(&servers.broker, shape, Some(self.copies as usize)).await?;
+        let start = |deployment| Rig::start(&servers.broker, shape, deployment);
+        let alone = self.measure(&mut start(Deployment::OneProcess).await?).await?;
+        let unfenced = self.measure(&mut start(Deployment::Unfenced).await?).await?;
+        let mut rig = start(Deployment::Cluster).await?;
         let (together, rows) = (self.measure(&mut rig).await?, rig.rows_of_each().await?);
 
         let Self { copies, rate, .. } = self;
-        println!("| Measure | One process | {copies} copies | Added |\n| --- | --- | --- | --- |");
+        println!("| Measure | One process | {copies} copies, `fencing = false` | {copies} copies |\n| --- | --- | --- | --- |");
         let compare = |measure: &str, figure: &dyn Fn(&Figures) -> f64| {
-            let (one, many) = (figure(&alone), figure(&together));
-            println!("| {measure} | {one:.2} | {many:.2} | {:.2} |", many - one);
+            println!("| {measure} | {:.2} | {:.2} | {:.2} |", figure(&alone), figure(&unfenced), figure(&together));
         };
         for (name, quantile) in [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)] {
             let measure = format!("Latency at {rate} rows/s, {name}, ms");
@@ -75,7 +76,7 @@ impl ClusterBench {
         {
             let percent = |amount: &f64| format!("{:.0}%", 100.0 * amount / amounts.iter().sum::<f64>());
             println!(
-                "| Each copy's part of the {what} | | {} | |",
+                "| Each copy's part of the {what} | | | {} |",
                 Vec::from_iter(amounts.iter().map(percent)).join(", ")
             );
         }
@@ -107,8 +108,8 @@ impl ClusterBench {
         let longest = late.iter().map(|(due, seen)| seen - killed.max(*due)).max().unwrap_or(0);
         let caught_up = late.iter().map(|(_, seen)| seen - killed).max().unwrap_or(0);
         ensure!(longest > 0, "no row was held up, so the copy that was killed had no share");
-        println!("| After `kill -9`, the longest wait of a row, s | | {:.1} | |", longest as f64 / 1e6);
-        println!("| After `kill -9`, until no row is a second late, s | | {:.1} | |", caught_up as f64 / 1e6);
+        println!("| After `kill -9`, the longest wait of a row, s | | | {:.1} |", longest as f64 / 1e6);
+        println!("| After `kill -9`, until no row is a second late, s | | | {:.1} |", caught_up as f64 / 1e6);
         Ok(())
     }
 }

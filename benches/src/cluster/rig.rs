@@ -29,6 +29,7 @@ kafka.bootstrap.servers = "${BROKERS}"
 topic = "${OUT}"
 valueFormat = "json"
 keyColumn = "user_id"
+# more options
 [flows.totals]
 target = "totals"
 sql = "SELECT user_id, count(*) AS n, sum(amount) AS total, max(sent_us) AS sent_us FROM payments GROUP BY user_id"
@@ -39,6 +40,15 @@ struct Total<'a> {
     user_id: &'a str,
     n: u64,
     sent_us: u64,
+}
+
+/// A cluster has a copy for each partition.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deployment {
+    OneProcess,
+    /// A cluster whose sink writes as one process does, so that the shuffle is all that differs.
+    Unfenced,
+    Cluster,
 }
 
 pub struct Rig {
@@ -53,11 +63,14 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// With no `copies`, it is one process and no cluster. Returns once each has a share, and rows have come through.
-    pub async fn start(broker: &Broker, shape: &'static Shape, copies: Option<usize>) -> Result<Self> {
+    /// Returns once each process has a share, and rows have come through.
+    pub async fn start(broker: &Broker, shape: &'static Shape, deployment: Deployment) -> Result<Self> {
+        let copies = (deployment != Deployment::OneProcess).then_some(shape.partitions);
+        let options = if deployment == Deployment::Unfenced { "fencing = false" } else { "" };
+        let pipeline = PIPELINE.replace("# more options", options);
         let (topic, output) = tokio::join!(broker.topic(shape.partitions), broker.topic(shape.partitions));
         let (folder, name) = (Folder::new("cluster"), unique("bench"));
-        let (file, program) = (folder.write("totals.toml", PIPELINE), crate::beside_harness("swiftwater")?);
+        let (file, program) = (folder.write("totals.toml", &pipeline), crate::beside_harness("swiftwater")?);
         let start = |_| {
             let (mut command, port) = (Command::new(&program), free_port());
             command.arg("run").arg(&file).args(["--listen", &port.to_string()]).args(copies.map(|_| "--cluster"));

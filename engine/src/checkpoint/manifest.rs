@@ -53,9 +53,10 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The shape has a line for the flow's name, and then one for each.
+    /// The shape has a line for each, between the flow's name and its subscriptions.
     pub fn parts(&self) -> usize {
-        self.shape.len().saturating_sub(1)
+        let lines = (1..).zip(self.shape.iter().skip(1));
+        lines.take_while(|(number, line)| line.starts_with(&format!("part {number} reads "))).count()
     }
 }
 
