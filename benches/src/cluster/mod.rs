@@ -60,7 +60,9 @@ impl ClusterBench {
         let (together, rows) = (self.measure(&mut rig).await?, rig.rows_of_each().await?);
 
         let Self { copies, rate, .. } = self;
-        println!("| Measure | One process | {copies} copies, `fencing = false` | {copies} copies |\n| --- | --- | --- | --- |");
+        println!(
+            "| Measure | One process | {copies} copies, `fencing = false` | {copies} copies |\n| --- | --- | --- | --- |"
+        );
         let compare = |measure: &str, figure: &dyn Fn(&Figures) -> f64| {
             println!("| {measure} | {:.2} | {:.2} | {:.2} |", figure(&alone), figure(&unfenced), figure(&together));
         };

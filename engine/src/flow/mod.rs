@@ -21,6 +21,7 @@ pub(crate) use storage::{Storage, blocking};
 
 use crate::checkpoint::{Manifest, check_fit};
 use crate::progress::Listener;
+use crate::state::scratch;
 use crate::{Dataflow, Error, ReadLimits, Result, Trigger};
 
 impl Dataflow {
@@ -39,6 +40,9 @@ impl Dataflow {
         let name = self.name.clone();
         let start = async {
             self.check_settings()?;
+            if self.stage.stateful_steps() > 0 {
+                scratch::check_chosen_place()?;
+            }
             supervisor::start(self, listeners).await
         };
         start.await.map_err(|error| blame(&name, error))

@@ -10,7 +10,7 @@ mod keyed;
 mod keys;
 mod memory;
 mod record;
-mod scratch;
+pub(crate) mod scratch;
 mod slots;
 mod table;
 mod values;

@@ -6,15 +6,24 @@ use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
 
-use crate::Error;
+use crate::{Error, Result};
 
 const VARIABLE: &str = "SWIFTWATER_SPILL_DIR";
 const PREFIX: &str = "swiftwater-spill-";
 
+fn chosen_place() -> Option<PathBuf> {
+    std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 /// Not `/tmp`, which is often memory itself.
 fn place() -> PathBuf {
-    let default = || if cfg!(unix) { "/var/tmp".into() } else { std::env::temp_dir() };
-    std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map_or_else(default, PathBuf::from)
+    chosen_place().unwrap_or_else(|| if cfg!(unix) { "/var/tmp".into() } else { std::env::temp_dir() })
+}
+
+/// The first spill may be weeks away, so a mistake in the variable is told at the start.
+pub fn check_chosen_place() -> Result<()> {
+    let cause = chosen_place().and_then(|place| unnamed_file(&place).err());
+    cause.filter(is_wrong_place).map(failure).map_or(Ok(()), Err)
 }
 
 /// It has no name, so the system frees it however the process ends. `None` if the place cannot be written.
@@ -23,8 +32,11 @@ pub fn file() -> io::Result<Option<File>> {
 }
 
 fn file_in(place: &Path) -> io::Result<Option<File>> {
-    let file = fs::create_dir_all(place).and_then(|()| tempfile::tempfile_in(place));
-    file.map(Some).or_else(|cause| if is_wrong_place(&cause) { Ok(None) } else { Err(cause) })
+    unnamed_file(place).map(Some).or_else(|cause| if is_wrong_place(&cause) { Ok(None) } else { Err(cause) })
+}
+
+fn unnamed_file(place: &Path) -> io::Result<File> {
+    fs::create_dir_all(place).and_then(|()| tempfile::tempfile_in(place))
 }
 
 /// A disk that is full or failing may come back. A wrong place does not mend itself.

@@ -6,6 +6,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use swiftwater_engine::cluster::{ClusterFlow, Member, Sinks};
 use swiftwater_engine::{Dataflow, Error, FlowHandle, Result};
 
+use super::together::Together;
 use super::{Flow, Pipeline, RunOptions, Signals, all, both};
 use crate::monitor::Server;
 use crate::stderr::{LogFormat, start_logging};
@@ -22,10 +23,7 @@ pub struct ClusterOptions {
 /// Watches and stops this copy. Dropping it leaves it running.
 #[derive(Clone)]
 #[must_use = "without this, nothing hears of a flow's failure or stops it cleanly"]
-pub struct ClusterCopy {
-    flows: Vec<Member>,
-    server: Option<Server>,
-}
+pub struct ClusterCopy(Together<Member>);
 
 impl Pipeline {
     /// Like [`check`](Self::check), and also refuses what cannot run in a cluster. The text shows each flow's parts.
@@ -56,7 +54,7 @@ impl Pipeline {
                 () = stop.clone() => Ok(None),
             }
         });
-        let (mut copy, mut errors) = (ClusterCopy { flows: Vec::new(), server }, Vec::new());
+        let (mut copy, mut errors) = (Together { flows: Vec::new(), server }, Vec::new());
         for (joined, flow) in join_all(joins).await.into_iter().zip(&self.flows) {
             match joined {
                 Ok(member) => copy.flows.extend(member),
@@ -66,7 +64,7 @@ impl Pipeline {
         if !errors.is_empty() {
             errors.extend(copy.stop().await.err());
         }
-        Error::all(errors).map(|()| copy)
+        Error::all(errors).map(|()| ClusterCopy(copy))
     }
 
     /// Joins, and runs until SIGINT or SIGTERM. Logs to standard error unless `tracing` is already set up.
@@ -77,7 +75,7 @@ impl Pipeline {
         if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
             setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
         }
-        self.join_unless(options, signals.first()).await?.stop_after(signals.first()).await
+        self.join_unless(options, signals.first()).await?.0.stop_after(signals.first()).await
     }
 
     async fn cluster_flows(&self, options: ClusterOptions) -> Result<Vec<ClusterFlow>> {
@@ -107,43 +105,22 @@ impl ClusterCopy {
     /// The tasks that this copy runs now. Each is named for its flow, part and share, such as `totals.2-0`.
     /// Stopping one stops its whole flow in this copy, and hands the shares to the others.
     pub fn tasks(&self) -> Vec<FlowHandle> {
-        self.flows.iter().flat_map(Member::tasks).collect()
+        self.0.flows.iter().flat_map(Member::tasks).collect()
     }
 
     /// If the pipeline was told to [`listen`](Pipeline::listen).
     pub fn dashboard_url(&self) -> Option<&str> {
-        self.server.as_ref().map(|server| server.url.as_str())
+        self.0.dashboard_url()
     }
 
     /// Stops every task with a last checkpoint, and hands its shares to the other copies. Gives the error of each flow
     /// that failed, now or earlier.
     pub async fn stop(&self) -> Result<()> {
-        let outcomes = join_all(self.flows.iter().map(Member::stop)).await;
-        if let Some(server) = &self.server {
-            server.close().await;
-        }
-        all(outcomes).map(drop)
+        self.0.stop().await
     }
 
     /// Waits until every flow has failed or been stopped. One that fails is logged at once, and the others go on.
     pub async fn await_termination(&self) -> Result<()> {
-        self.stop_after(std::future::pending()).await
-    }
-
-    async fn stop_after(&self, request: impl Future<Output = ()>) -> Result<()> {
-        tokio::select! {
-            _ = join_all(self.flows.iter().map(|flow| self.watch(flow))) => {}
-            () = request => {}
-        }
-        self.stop().await
-    }
-
-    /// Logs a failure unless it is the last flow's, which is about to be returned.
-    async fn watch(&self, flow: &Member) {
-        if let Err(error) = flow.await_termination().await
-            && self.flows.iter().any(Member::is_active)
-        {
-            tracing::error!("{}", error.message());
-        }
+        self.0.stop_after(std::future::pending()).await
     }
 }

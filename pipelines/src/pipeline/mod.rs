@@ -16,6 +16,7 @@ mod running;
 mod signals;
 mod tables;
 mod to_table;
+mod together;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -114,7 +114,8 @@ async fn a_disk_that_is_full_or_unwritable_stops_the_flow_with_its_cause() {
     disk.fill();
     let full = failure(disk.inside(&job.command("", "")).env(SPILL_DIR, disk.path())).await;
     let not_a_folder = job.folder.write("file", "").join("spill");
-    let unwritable = failure(job.command("", "").env(SPILL_DIR, not_a_folder)).await;
+    // One key never spills, so this is told at the start.
+    let unwritable = failure(Job::new(1, 0).command("", "").env(SPILL_DIR, not_a_folder)).await;
     for (error, cause) in [(full, "space left"), (unwritable, "directory")] {
         ["cannot keep state on disk", cause, SPILL_DIR].iter().for_each(|part| assert_has(&error, part));
     }
