@@ -152,7 +152,7 @@ async fn write_parts(write: &Arc<dyn BatchWrite>, rows: RowStream, stop: impl Fu
     }
     let all = async {
         while let Some(part) = parts.join_next().await {
-            part.map_err(|cause| cause.try_into_panic().map_or_else(Error::internal, Error::from_panic))??;
+            part.map_err(Error::from_task)??;
         }
         Ok(())
     };

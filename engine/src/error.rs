@@ -3,6 +3,7 @@
 use std::fmt;
 
 use arrow::error::ArrowError;
+use tokio::task::JoinError;
 
 use crate::secrets::mask;
 
@@ -67,6 +68,11 @@ impl Error {
     pub fn from_panic(panic: Box<dyn std::any::Any + Send>) -> Self {
         let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
         Self::internal(format!("panicked: {}", text.unwrap_or("no message")))
+    }
+
+    /// Describes a tokio task that panicked or was cancelled.
+    pub fn from_task(error: JoinError) -> Self {
+        error.try_into_panic().map_or_else(Self::internal, Self::from_panic)
     }
 
     /// Fails with all of `errors` at once, so that users can mend their mistakes in one go.

@@ -179,7 +179,7 @@ impl<In: Send + 'static, Out: Serialize + DeserializeOwned + Send + 'static> Map
         while let (Some(Task(call)), Some(oldest)) = (self.started.front_mut(), self.batches.front_mut())
             && let Poll::Ready(ended) = call.poll_unpin(cx)
         {
-            match ended.map_err(|error| error.try_into_panic().map_or_else(Error::internal, Error::from_panic))? {
+            match ended.map_err(Error::from_task)? {
                 Ok(result) => {
                     results.push(result);
                     tags.push(oldest.batch.tags[oldest.next_row]);

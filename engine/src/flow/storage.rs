@@ -51,6 +51,5 @@ impl Storage {
 }
 
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.map_err(|error| error.try_into_panic().map_or_else(Error::internal, Error::from_panic))?
+    tokio::task::spawn_blocking(work).await.map_err(Error::from_task)?
 }

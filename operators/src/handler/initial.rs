@@ -88,9 +88,7 @@ impl<H: Handler> InitialRows<H> {
             }
             Ok(operators)
         });
-        let outcome =
-            seeding.await.map_err(|error| error.try_into_panic().map_or_else(Error::internal, Error::from_panic));
-        outcome.flatten().map_err(|error| error.context(PLACE))
+        seeding.await.map_err(Error::from_task).flatten().map_err(|error| error.context(PLACE))
     }
 }
 
