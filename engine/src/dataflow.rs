@@ -7,7 +7,7 @@ use arrow::datatypes::SchemaRef;
 
 use crate::cluster::ClusterTask;
 use crate::time::{Clock, EventTime};
-use crate::{Delivery, Location, OnBadRow, OperatorPlan, SinkPlan, Source, Trigger};
+use crate::{Delivery, Location, OnBadRow, OperatorPlan, SinkPlan, Source, StateIdentity, Trigger};
 
 pub struct Dataflow {
     pub pipeline: String,
@@ -105,8 +105,13 @@ impl Stage {
 
     /// How many operators have state, in this stage and all before it.
     pub fn stateful_steps(&self) -> usize {
+        self.states().count()
+    }
+
+    /// Those operators, nearest the sources first, each with its identity.
+    pub(crate) fn states(&self) -> impl Iterator<Item = (&dyn OperatorPlan, StateIdentity)> {
         let operators = self.flatten().into_iter().flat_map(|stage| &stage.operators);
-        operators.filter_map(|operator| operator.state_identity()).count()
+        operators.filter_map(|operator| Some((&**operator, operator.state_identity()?)))
     }
 
     /// Every source that feeds this stage, with its name.

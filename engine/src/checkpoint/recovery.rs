@@ -89,9 +89,7 @@ pub fn adopt(checkpoint: Checkpoint, pipeline: &str, flow: &Stage) -> Checkpoint
 }
 
 fn planned_operators(flow: &Stage) -> BTreeMap<String, SavedOperator> {
-    let operators = flow.flatten().into_iter().flat_map(|stage| &stage.operators);
-    let identities = operators.filter_map(|operator| operator.state_identity());
-    identities.map(|identity| (identity.name, SavedOperator::new(identity.schema))).collect()
+    flow.states().map(|(_, identity)| (identity.name, SavedOperator::new(identity.schema))).collect()
 }
 
 fn refusal(change: String) -> Error {

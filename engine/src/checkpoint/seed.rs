@@ -68,9 +68,8 @@ impl Seed {
             let ours = positions.partitions().filter(|&(_, number, _)| self.share.has_partition(number));
             self.stage.sources().any(|(name, _)| name == source).then(|| (source.clone(), ours.collect()))
         };
-        let states = self.stage.flatten().into_iter().flat_map(|stage| &stage.operators);
-        let operators = states.filter_map(|step| {
-            let (name, saved) = whole.operators.get_key_value(&step.state_identity()?.name)?;
+        let operators = self.stage.states().filter_map(|(_, identity)| {
+            let (name, saved) = whole.operators.get_key_value(&identity.name)?;
             Some((name.clone(), SavedOperator { files: Vec::new(), ..saved.clone() }))
         });
         Checkpoint {

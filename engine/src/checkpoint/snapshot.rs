@@ -131,10 +131,8 @@ impl OperatorSnapshot {
     }
 
     fn plan_in<'a>(&self, stage: &'a Stage) -> Result<&'a dyn OperatorPlan> {
-        let plans = stage.flatten().into_iter().flat_map(|stage| &stage.operators);
-        let mut stateful = plans.filter_map(|plan| Some((plan, plan.state_identity()?)));
-        let change = match stateful.find(|(_, identity)| identity.name == self.name) {
-            Some((plan, identity)) if identity.schema == self.holds => return Ok(&**plan),
+        let change = match stage.states().find(|(_, identity)| identity.name == self.name) {
+            Some((plan, identity)) if identity.schema == self.holds => return Ok(plan),
             Some((_, identity)) => format!("the flow has changed it to `{}`", identity.schema),
             None => "the flow no longer has it".to_owned(),
         };

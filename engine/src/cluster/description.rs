@@ -38,8 +38,7 @@ impl ClusterFlow {
     pub(super) fn shape(&self) -> Vec<String> {
         let describe = |(number, part): (usize, &Part)| {
             let mut words = format!("part {number} reads {}", source_names(part));
-            let steps = part.stage.flatten().into_iter().flat_map(|stage| &stage.operators);
-            for state in steps.filter_map(|step| step.state_identity()) {
+            for (_, state) in part.stage.states() {
                 words += &format!(", keeps {} ({})", state.name, state.schema);
             }
             if let Some(Sending { shuffle, is_ordered, .. }) = part.sending.as_deref() {
