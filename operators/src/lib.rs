@@ -22,17 +22,19 @@ mod stream_join;
 pub mod typed;
 pub mod udf;
 mod unnest;
+mod unwanted;
 
 pub use aggregate::{Aggregate, AggregateCall, AggregateOutput, Emit, Extent, WindowShape, Windows};
 pub use distinct::Distinct;
 pub use error::{from_datafusion, into_datafusion};
 pub use expectation::{Expectation, OnViolation};
-pub use filter::{Filter, Unwanted};
+pub use filter::Filter;
 pub use join::{BroadcastJoin, JoinKind, JoinRules, PairCondition, RowByRow, RowStep, TableSide};
 pub use project::Project;
 pub use stateless::{Stateless, Transform};
 pub use stream_join::{StreamJoin, StreamSide};
 pub use unnest::{Unnest, Unnested};
+pub use unwanted::Unwanted;
 
 /// The most rows in a batch from an operator that makes many rows of one.
 const MAX_OUTPUT_ROWS: usize = 8192;

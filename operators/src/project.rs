@@ -9,6 +9,7 @@ use swiftwater_engine::{Batch, Output, Result};
 
 use crate::Transform;
 use crate::stateless::{conform, evaluate, is_immutable};
+use crate::unwanted::is_lone_delete;
 
 pub struct Project {
     /// One for each field of `schema`.
@@ -32,10 +33,4 @@ impl Transform for Project {
         output.emit(Batch::new(self.schema.clone(), columns.collect::<Result<_>>()?, batch.tags.clone())?);
         Ok(())
     }
-}
-
-/// A deleted row has already failed a filter, perhaps the very one that guards the expression. Only its key matters,
-/// so it is never a bad row.
-pub(crate) fn is_lone_delete(batch: &Batch) -> bool {
-    matches!(batch.tags[..], [tag] if tag.deleted)
 }

@@ -11,8 +11,8 @@ use tokio::sync::watch;
 
 use super::lookup::{Lookup, NONE};
 use super::{JoinKind, JoinRules, PairCondition};
-use crate::project::is_lone_delete;
 use crate::stateless::{conform, evaluate, holds};
+use crate::unwanted::is_lone_delete;
 use crate::{MAX_OUTPUT_ROWS, Transform, Unwanted};
 
 pub struct Probe {
