@@ -16,9 +16,10 @@ pub struct RowAccount {
     /// Given by a step beyond those that it took: by a join or an unnest, a window that closed, or a timer.
     pub added: u64,
     pub written: u64,
-    /// Taken by a step with no state, which gave nothing for them: a filter, or a join that found no match.
+    /// Taken by a step that holds no rows, which gave nothing for them: a filter, or a join that found no match.
     pub filtered: u64,
-    /// Likewise by a step with state: folded into a window, kept for a match, or found to be a duplicate.
+    /// Likewise by a step that holds rows: folded into a window, kept for a match, found to be a duplicate, or handed
+    /// to an async call, whose result counts as added.
     pub absorbed: u64,
     /// Whether or not a dead-letter sink has them.
     pub late: u64,
