@@ -7,10 +7,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use swiftwater_engine::state::{Slot, SlotVec};
-
-use crate::event_time::VISITS_PER_STEP;
+use swiftwater_engine::{Load, Standing};
 
 pub const NEVER: i64 = i64::MAX;
+/// How many keys one call of `advance` visits.
+pub const VISITS_PER_STEP: usize = 1024;
 
 #[derive(Default)]
 pub struct Agenda {
@@ -102,6 +103,11 @@ impl Agenda {
         self.in_order.clear();
         self.visits = booked.filter(|&(time, _)| time != NEVER).map(Reverse).collect();
     }
+}
+
+/// How an operator stands that has just made this many `visits`, and whose output has come to `watermark`.
+pub fn standing(visits: usize, watermark: i64) -> Standing {
+    Standing { load: if visits < VISITS_PER_STEP { Load::Settled } else { Load::Due }, watermark, wake_at: None }
 }
 
 #[cfg(test)]

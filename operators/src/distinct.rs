@@ -13,8 +13,8 @@ use swiftwater_engine::{
 };
 
 use crate::Unwanted;
-use crate::agenda::{Agenda, NEVER};
-use crate::event_time::{standing, times, without_late};
+use crate::agenda::{Agenda, NEVER, standing};
+use crate::event_time::{times, without_late};
 use crate::saved::Saved;
 
 #[derive(Clone)]
@@ -59,7 +59,7 @@ impl Operator for FirstOfEach {
         if let Some(time) = time {
             batch = without_late(batch, time, self.watermark, output)?;
         }
-        let (slots, seen) = self.state.update(&Keys::encode(batch.rows.project(key)?.columns(), batch.len())?)?;
+        let (slots, seen) = self.state.update(&Keys::of(&batch, key)?)?;
         let expiring = time.map(|time| times(&batch, time)).zip(lifetime);
         let first = BooleanBuffer::collect_bool(slots.len(), |row| {
             // The row's own watermark may have passed a key that the operator's has yet to.

@@ -3,12 +3,9 @@
 use arrow::array::{Array, AsArray, TimestampMicrosecondArray};
 use arrow::buffer::BooleanBuffer;
 use swiftwater_engine::time::format_time;
-use swiftwater_engine::{BadRow, Batch, Load, Output, Result, Standing};
+use swiftwater_engine::{BadRow, Batch, Output, Result};
 
 use crate::Unwanted;
-
-/// How many keys one call of `advance` visits.
-pub const VISITS_PER_STEP: usize = 1024;
 
 pub fn times(batch: &Batch, column: usize) -> &TimestampMicrosecondArray {
     batch.rows.column(column).as_primitive()
@@ -49,9 +46,4 @@ pub fn without_late_by(
         BadRow::in_batch(&batch, row, format!("its event time {time} is late for the watermark {watermark}"))
     }));
     Unwanted::Drop.remove(&batch, !&late)
-}
-
-/// How an operator stands that has just made this many `visits`, and whose output has come to `watermark`.
-pub fn standing(visits: usize, watermark: i64) -> Standing {
-    Standing { load: if visits < VISITS_PER_STEP { Load::Settled } else { Load::Due }, watermark, wake_at: None }
 }

@@ -8,7 +8,7 @@ use arrow::array::UInt32Array;
 
 use super::barrier::Barrier;
 use super::lane::{Inbox, LaneSender, Message};
-use crate::state::{Keys, group_of, owner_of};
+use crate::state::Keys;
 use crate::time::Mark;
 use crate::{Batch, Result, Routing};
 
@@ -80,8 +80,8 @@ impl Outlet {
         let lanes = self.lanes.len();
         let mut shares: Vec<_> = (0..lanes).map(|_| Vec::with_capacity(2 * batch.len() / lanes)).collect();
         if let Routing::ByKey(columns) = &self.routing {
-            let keys = Keys::encode(batch.rows.project(columns)?.columns(), batch.len())?;
-            (0..).zip(keys.iter()).for_each(|(row, (_, hash))| shares[owner_of(group_of(hash), lanes)].push(row));
+            let keys = Keys::of(batch, columns)?;
+            (0..).zip(keys.owners(lanes)).for_each(|(row, owner)| shares[owner].push(row));
         } else {
             (0..batch.len()).for_each(|row| shares[(self.rows_dealt + row) % lanes].push(row as u32));
             self.rows_dealt += batch.len();

@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, downcast_dictionary_array, downcast
 use arrow::datatypes::{DataType, Float32Type, Float64Type, ToByteSlice};
 
 use crate::varint::put_length;
-use crate::{Error, Result};
+use crate::{Batch, Error, Result};
 
 /// Also the most actors that one stateful step can have.
 pub const KEY_GROUPS: usize = 128;
@@ -48,6 +48,12 @@ impl Keys {
             bounds.push(bytes.len());
         }
         Ok(Self { bytes, bounds })
+    }
+
+    /// Each row's key, made of the columns with these numbers.
+    pub fn of(batch: &Batch, columns: &[usize]) -> Result<Self> {
+        let columns: Vec<_> = columns.iter().map(|&column| batch.rows.column(column).clone()).collect();
+        Self::encode(&columns, batch.len())
     }
 
     pub fn len(&self) -> usize {

@@ -7,8 +7,7 @@ use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
-use crate::agenda::Agenda;
-use crate::event_time::standing;
+use crate::agenda::{Agenda, standing};
 use crate::saved::Saved;
 
 pub struct Aggregator {

@@ -99,8 +99,7 @@ impl OperatorPlan for Aggregate {
 
 impl Aggregate {
     fn keys(&self, batch: &Batch) -> Result<Keys> {
-        let columns: Vec<_> = self.key.iter().map(|&column| batch.rows.column(column).clone()).collect();
-        Keys::encode(&columns, batch.len())
+        Keys::of(batch, &self.key)
     }
 
     /// A row of state for each of `owners`: its key, the columns of `table`, and the calls' `results`.

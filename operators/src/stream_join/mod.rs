@@ -21,7 +21,8 @@ use swiftwater_engine::{
     Batch, FlowContext, Now, Operator, OperatorPlan, Output, Result, Standing, StateIdentity, Tag, Timed,
 };
 
-use crate::event_time::{VISITS_PER_STEP, standing, times, without_late};
+use crate::agenda::{VISITS_PER_STEP, standing};
+use crate::event_time::{times, without_late};
 use crate::isolate::isolate;
 use crate::stateless::holds;
 use crate::{MAX_OUTPUT_ROWS, Unwanted};
@@ -89,7 +90,7 @@ impl Operator for Joiner {
             return Ok(());
         }
         isolate(&batch, output, &mut |part, output| {
-            let (slots, held) = state.update(&Keys::encode(part.rows.project(&plan.key)?.columns(), part.len())?)?;
+            let (slots, held) = state.update(&Keys::of(part, &plan.key)?)?;
             let pairs = plan.hold_and_pair(part, &slots, held)?;
             let outcome = plan.emit_matches(&pairs, output);
             if outcome.is_err() {
@@ -144,8 +145,7 @@ impl StreamJoin {
     }
 
     fn hold_and_pair(&self, batch: &Batch, slots: &[Slot], held: &mut Held) -> Result<Vec<Pair>> {
-        let encode = |side: &StreamSide| Keys::encode(batch.rows.project(&side.columns)?.columns(), batch.len());
-        let columns = [encode(&self.sides[0])?, encode(&self.sides[1])?];
+        let columns = [Keys::of(batch, &self.sides[0].columns)?, Keys::of(batch, &self.sides[1].columns)?];
         let (times, side_of, mut pairs) = (times(batch, self.time), self.side_of(batch), Vec::new());
         for (index, &slot) in slots.iter().enumerate() {
             // A pair holds an older row too, whose time this row's watermark says nothing of.

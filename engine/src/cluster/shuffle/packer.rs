@@ -126,7 +126,7 @@ impl Packer {
         if !batches.is_empty() {
             let batch = Batch::concat(batches)?;
             let ordinals = self.count_rows(&batch.tags);
-            let keys = Keys::encode(batch.rows.project(&self.sending.shuffle.key)?.columns(), batch.len())?;
+            let keys = Keys::of(&batch, &self.sending.shuffle.key)?;
             let mut shares = vec![Vec::new(); self.share.count];
             self.share.owners(&keys).zip(0..).for_each(|(owner, row)| shares[owner].push(row));
             for (share, rows) in shares.iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {

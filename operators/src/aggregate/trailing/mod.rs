@@ -19,8 +19,8 @@ use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
-use crate::agenda::Agenda;
-use crate::event_time::{standing, times, without_late, without_timeless};
+use crate::agenda::{Agenda, standing};
+use crate::event_time::{times, without_late, without_timeless};
 use crate::saved::Saved;
 
 pub struct TrailingAggregator {

@@ -22,7 +22,8 @@ use swiftwater_engine::{BadRow, Batch, Now, Operator, Output, Result, Standing, 
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
-use crate::event_time::{VISITS_PER_STEP, standing, times, without_late_by, without_timeless};
+use crate::agenda::{VISITS_PER_STEP, standing};
+use crate::event_time::{times, without_late_by, without_timeless};
 use crate::functions::window_column;
 use crate::isolate::Attempt;
 use crate::{MAX_OUTPUT_ROWS, Unwanted};
