@@ -106,7 +106,8 @@ impl Location {
 fn parse_url(text: &str) -> Result<Url, String> {
     let mut url = Url::parse(text).map_err(|cause| format!("is not a valid URL: {cause}"))?;
     // Azure's `abfss://container@account.dfs.core.windows.net` has its container in the place of a user.
-    let has_user = !url.username().is_empty() && !url.scheme().starts_with('a');
+    let names_account = |host: &str| host.ends_with(".core.windows.net") || host.ends_with(".fabric.microsoft.com");
+    let has_user = !url.username().is_empty() && !url.host_str().is_some_and(names_account);
     if has_user || url.password().is_some() || url.port().is_some() || url.query().or(url.fragment()).is_some() {
         return Err("has more than a bucket and a prefix: credentials and endpoints come from the environment".into());
     }
@@ -159,6 +160,8 @@ mod tests {
         for (storage, cause) in [
             ("s3://key:hush@bucket/a", "come from the environment"),
             ("s3://hush@bucket/a", "come from the environment"),
+            ("az://hush@box/a", "come from the environment"),
+            ("abfss://hush@box/a", "come from the environment"),
             ("az://box/a?sig=hush", "come from the environment"),
             ("s3://localhost:9000/hush", "come from the environment"),
             ("s3:/hush", "names no bucket"),
