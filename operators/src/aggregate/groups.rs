@@ -7,7 +7,7 @@ use swiftwater_engine::{Batch, Now, Operator, Output, Result, Standing, Timed};
 
 use super::Aggregate;
 use super::column::{Columns, Rows};
-use crate::agenda::{Agenda, standing};
+use crate::agenda::{Agenda, NEVER, standing};
 use crate::saved::Saved;
 
 pub struct Aggregator {
@@ -38,10 +38,15 @@ impl Aggregator {
 impl Operator for Aggregator {
     fn process(&mut self, batch: Batch, output: &mut Output) -> Result<()> {
         let (slots, Groups { columns, expiry }) = self.state.update(&self.plan.keys(&batch)?)?;
-        if let Some(expiry) = expiry {
-            slots.iter().for_each(|&slot| expiry.note_row(slot, expiry.now));
+        let rejected = self.plan.answer_each(&batch, Rows::of(&slots), columns, output)?;
+        let Some(expiry) = expiry else { return Ok(()) };
+        for (row, &slot) in slots.iter().enumerate() {
+            // A rejected row renews no key, but one that it brought into being must still be forgotten.
+            if rejected.binary_search(&row).is_err() || expiry.agenda.visit_of(slot) == NEVER {
+                expiry.note_row(slot, expiry.now);
+            }
         }
-        self.plan.answer_each(&batch, Rows::of(&slots), columns, output)
+        Ok(())
     }
 
     fn state(&mut self) -> Option<&mut dyn State> {

@@ -114,15 +114,16 @@ impl Aggregate {
         Ok(vec![table.keyed(self.input.project(&self.key)?.fields(), state, owners)?])
     }
 
-    /// Adds each row to its slot, and emits it with the results that follow.
-    fn answer_each(&self, batch: &Batch, rows: Rows, columns: &mut Columns, output: &mut Output) -> Result<()> {
+    /// Adds each row to its slot, and emits it with the results that follow. Returns those that it rejected, in order.
+    fn answer_each(&self, batch: &Batch, rows: Rows, columns: &mut Columns, output: &mut Output) -> Result<Vec<usize>> {
         // Parts come in order, so each starts where the last one that was settled ended.
-        let mut settled = 0;
+        let (mut settled, mut rejected) = (0, Vec::new());
         isolate(batch, output, &mut |part, output| {
             let span = settled..settled + part.len();
             let (slots, times) = (&rows.slots[span.clone()], rows.times.get(span).unwrap_or_default());
             let outcome = columns.update(Rows { slots, times, ..rows.clone() }, part)?;
             if outcome.is_ok() || part.len() == 1 {
+                rejected.extend(outcome.is_err().then_some(settled));
                 settled += part.len();
             }
             let results = match outcome {
@@ -131,7 +132,8 @@ impl Aggregate {
             };
             output.emit(self.assemble(|column| part.rows.columns().get(column), &results, None, part.tags.clone())?);
             Ok(Attempt::Done)
-        })
+        })?;
+        Ok(rejected)
     }
 
     fn assemble<'a>(

@@ -183,6 +183,21 @@ async fn restarts_do_not_extend_a_ttl_that_was_added_later() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_rejected_row_does_not_extend_a_ttl() -> Result<()> {
+    let query = |pipeline: &Pipeline| pipeline.sql("SELECT k, sum(v) AS total FROM a GROUP BY k");
+    let sums =
+        build(Mode::Update, query, |flow| _ = flow.state_ttl(Duration::from_secs(10)).on_bad_row(OnBadRow::Skip));
+    let mut test = TestRun::options().keyed("out", ["k"]).start(sums?).await?;
+    test.push("a", events([(1, 0, 5), (2, 0, 5)])).await?;
+    test.advance(Duration::from_secs(6)).await?;
+    test.push("a", events([(1, 0, i64::MAX), (2, 0, 5)])).await?;
+    test.advance(Duration::from_secs(6)).await?;
+    test.push("a", events([(1, 0, 1), (2, 0, 1)])).await?;
+    assert_eq!(output(&mut test, "k total"), [row([1, 1]), row([2, 11])]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_ttl_forgets_quiet_groups_and_can_be_added_and_removed() -> Result<()> {
     let mut test = TestRun::options().keyed("out", ["k"]).start(totals(None)?).await?;
     test.push("a", events([(1, 0, 0), (2, 0, 0), (3, 0, 0)])).await?;

@@ -61,7 +61,7 @@ impl Operator for TrailingAggregator {
             trails.keep_until(slot, time.saturating_add(trails.longest_range).saturating_add(1));
         }
         let rows = Rows { times, watermark: self.watermark, ..Rows::of(&slots) };
-        self.plan.answer_each(&batch, rows, &mut trails.columns, output)
+        self.plan.answer_each(&batch, rows, &mut trails.columns, output).map(drop)
     }
 
     fn state(&mut self) -> Option<&mut dyn State> {
