@@ -33,7 +33,7 @@ pub(super) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 /// Runs work that blocks on a thread that may.
 pub async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let done = RUNTIME.spawn_blocking(work).await;
-    done.map_err(|cause| cause.try_into_panic().map_or_else(Error::internal, Error::from_panic))?
+    done.map_err(Error::from_task)?
 }
 
 /// Names are relative, with `/` between their parts. Every call on a file blocks.

@@ -38,9 +38,7 @@ impl Writer for BlockingSink {
             let Work::Rows(mut parcel) = queue.next().await else { continue };
             let store = self.store.clone();
             let stored = tokio::task::spawn_blocking(move || store(&mut parcel).map(|()| parcel.confirm())).await;
-            stored.map_err(|cause| {
-                cause.try_into_panic().map_or_else(Error::internal, Error::from_panic).context(self.name)
-            })??;
+            stored.map_err(|cause| Error::from_task(cause).context(self.name))??;
         }
     }
 }
