@@ -48,6 +48,10 @@ pub struct ClusterTask {
 }
 
 impl ClusterTask {
+    pub fn is_in_a_flow_that_shuffles(&self) -> bool {
+        self.parts > 1
+    }
+
     /// Whether its rows are told from repeats by their offsets. Its source must then stop before it uses one again.
     pub fn relies_on_offsets(&self) -> bool {
         self.sending.as_ref().is_some_and(|sending| sending.is_ordered)

@@ -17,8 +17,8 @@ use super::transactional_id::TransactionalId;
 use crate::kafka::ffi::Producer;
 use crate::kafka::settings::Settings;
 
-/// Holds a flow's tasks together to about 500 commits a second.
-const TURN_FOR_EACH_SHARE: Duration = Duration::from_millis(2);
+/// Holds a flow's tasks together to about 330 commits a second.
+const TURN_FOR_EACH_SHARE: Duration = Duration::from_millis(3);
 /// Leaves the other producer's markers time to be written.
 const SHORTEST_TURN: Duration = Duration::from_millis(5);
 /// While rows queue, a commit would only hold them up.

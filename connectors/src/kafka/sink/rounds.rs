@@ -9,12 +9,14 @@
 //! A second request would make the thread spin too, so a round has no more for a partition than one request holds.
 
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::sync::mpsc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::time::{Sleep, sleep};
 
 use super::sharing::Load;
 use crate::kafka::ffi::{Client, Producer};
@@ -25,6 +27,8 @@ use crate::kafka::threads::detach;
 const MESSAGES_IN_FLIGHT: usize = 5;
 /// So few rows are all handed over before librdkafka's thread is awake.
 const TINY_ROUND: usize = 16;
+/// So much is worth its requests however soon it follows the last.
+const LARGE_ROUND_BYTES: usize = 32 << 10;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Counts the rows that the producer has been handed in one round.
@@ -65,16 +69,20 @@ pub struct Rounds {
     /// A flush blocks until its rows are answered, so it has a thread. `None` if the user chose a linger.
     flusher: Option<mpsc::Sender<(Client, oneshot::Sender<()>)>>,
     flush: Option<oneshot::Receiver<()>>,
+    /// The least time from one round to the next, unless that is large.
+    spacing: Duration,
+    pause: Option<Pin<Box<Sleep>>>,
 }
 
 impl Rounds {
-    pub fn new(settings: &Settings, distance: Distance) -> Self {
+    pub fn new(settings: &Settings, distance: Distance, spacing: Duration) -> Self {
         let flusher = settings.get("linger.ms").is_none().then(|| {
             let (flusher, orders) = mpsc::channel::<(Client, _)>();
             detach(move || orders.into_iter().for_each(|(client, _dropped_when_done)| client.flush(FLUSH_TIMEOUT)));
             flusher
         });
-        Self { gathered: VecDeque::new(), rows: 0, bytes: 0, round: Round::default(), distance, flusher, flush: None }
+        let (gathered, round) = Default::default();
+        Self { gathered, rows: 0, bytes: 0, round, distance, flusher, flush: None, spacing, pause: None }
     }
 
     /// Near a broker, few enough rows that they stay in cache. Far from it, enough to fill the round trip.
@@ -101,6 +109,12 @@ impl Rounds {
         if self.gathered.is_empty() || unanswered >= MESSAGES_IN_FLIGHT {
             return Poll::Pending;
         }
+        if self.bytes < LARGE_ROUND_BYTES
+            && self.has_room()
+            && let Some(pause) = &mut self.pause
+        {
+            ready!(pause.poll_unpin(cx));
+        }
         let joins_flush = unanswered > 0 || (self.rows <= TINY_ROUND && producer.prolongs_flush());
         if !joins_flush && let Some(flush) = &mut self.flush {
             producer.let_flush_end();
@@ -108,6 +122,7 @@ impl Rounds {
             self.flush = None;
         }
         self.round.clear();
+        self.pause = (!self.spacing.is_zero()).then(|| Box::pin(sleep(self.spacing)));
         Poll::Ready(())
     }
 

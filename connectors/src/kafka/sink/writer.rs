@@ -37,6 +37,8 @@ const STALL: Duration = Duration::from_secs(2);
 /// How old a topic's number of partitions may get, and how old if a row has no place by it.
 const COUNT_AGE: Duration = Duration::from_secs(30);
 const DOUBTED_COUNT_AGE: Duration = Duration::from_secs(2);
+const SPACING_FOR_EACH_SHARE: Duration = Duration::from_millis(1);
+const WIDEST_SPACING: Duration = Duration::from_millis(5);
 
 /// Makes a producer halt at the first refusal. A transactional one does so anyway.
 pub fn in_order(settings: Settings) -> Settings {
@@ -107,6 +109,17 @@ async fn wait_until(time: Option<Instant>) {
     }
 }
 
+/// In a round every task makes a request for each partition. With a shuffle or commits besides, rounds that follow
+/// each other at once would keep the brokers so busy that rows wait longer than they do for a pause.
+fn spacing(flow: &FlowContext, mode: &Mode) -> Duration {
+    match &flow.task {
+        Some(task) if task.is_in_a_flow_that_shuffles() || matches!(mode, Mode::Fenced(_)) => {
+            (SPACING_FOR_EACH_SHARE * task.share.count as u32).min(WIDEST_SPACING)
+        }
+        _ => Duration::ZERO,
+    }
+}
+
 impl KafkaWriter {
     pub fn new(target: Arc<Target>, flow: FlowContext, producer: Producer, mode: Mode) -> Self {
         let safety = match mode {
@@ -115,7 +128,7 @@ impl KafkaWriter {
             Mode::ExactlyOnce(_) => Safety::StoredInEpoch,
         };
         let outcomes = Outcomes::new(&target.sink.settings, safety);
-        let rounds = Rounds::new(&target.sink.settings, target.distance);
+        let rounds = Rounds::new(&target.sink.settings, target.distance, spacing(&flow, &mode));
         let sharing = Sharing::Alone;
         Self { target, flow, producer, mode, sharing, rounds, outcomes, turn: 0, row_bytes: 0, trouble: None }
     }
