@@ -12,6 +12,7 @@ use swiftwater_engine::{Error, Result};
 
 use super::secrets::Secrets;
 use super::session::{Session, blocking};
+use super::sqlite::SqliteSession;
 use crate::OptionReader;
 use crate::database::{Column, Connection, Dialect, Driver, SessionSettings, TableName};
 
@@ -149,6 +150,9 @@ impl Driver for AdbcDriver {
         let mut session = Session::new(connection, self.0.clone(), settings.query_timeout);
         if let Some(sql) = self.0.system.first_statement() {
             session.execute(sql).await?;
+        }
+        if session.vendor().await?.as_deref() == Some("SQLite") {
+            return Ok(Box::new(SqliteSession::open(session).await?));
         }
         Ok(Box::new(session))
     }

@@ -7,6 +7,7 @@ mod generic;
 mod secrets;
 mod session;
 mod snowflake;
+mod sqlite;
 
 use crate::database::database_format;
 

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use adbc_core::error::Status;
-use adbc_core::options::{IngestMode, OptionConnection, OptionStatement, OptionValue};
+use adbc_core::options::{InfoCode, IngestMode, OptionConnection, OptionStatement, OptionValue};
 use adbc_core::{Connection as _, Optionable, Statement};
 use adbc_driver_manager::{ManagedConnection, ManagedStatement};
-use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::array::{AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use swiftwater_engine::{Error, Result, RowStream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::driver::{Setup, Transactions};
 use crate::database::{Column, Comparable, Connection, TableName, conform};
@@ -42,6 +42,17 @@ struct Cursor {
 impl Session {
     pub fn new(connection: ManagedConnection, setup: Arc<Setup>, timeout: Option<Duration>) -> Self {
         Self { connection, setup, timeout, pending: None }
+    }
+
+    /// The name of the database system, if the driver tells it.
+    pub async fn vendor(&self) -> Result<Option<String>> {
+        let connection = self.connection.clone();
+        blocking(move || {
+            let info = connection.get_info(Some([InfoCode::VendorName].into())).ok()?.next()?.ok()?;
+            let values = info.column_by_name("info_value")?.as_union_opt()?;
+            values.child(0).as_string_opt::<i32>()?.iter().next()?.map(str::to_owned)
+        })
+        .await
     }
 
     fn checked<T>(&self, answer: Answer<T>) -> Result<T> {
@@ -74,7 +85,7 @@ impl Session {
         answer.await
     }
 
-    async fn update(&mut self, sql: &str) -> Result<()> {
+    pub async fn update(&mut self, sql: &str) -> Result<()> {
         let statement = self.statement(sql, &[]);
         let answer = self.run(self.checked(statement)?, |statement| statement.execute_update()).await?;
         self.checked(answer).map(drop)
@@ -94,9 +105,9 @@ impl Session {
         self.checked(blocking(move || call(&mut connection)).await?)
     }
 
-    async fn update_all(&mut self, statements: &[String]) -> Result<()> {
+    pub async fn update_all(&mut self, statements: &[impl AsRef<str>]) -> Result<()> {
         for sql in statements {
-            self.update(sql).await?;
+            self.update(sql.as_ref()).await?;
         }
         Ok(())
     }
@@ -184,19 +195,13 @@ impl Connection for Session {
         let mut statement = self.checked(statement)?;
         let fields = schema.fields().iter().map(|field| Field::new(field.name(), usual_type(field.data_type()), true));
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let ((sender, mut receiver), (ask, asked)) = (mpsc::channel(1), oneshot::channel::<()>());
-        let mut ask = Some(ask);
-        let next = move || {
-            drop(ask.take());
-            receiver.blocking_recv().map(Ok)
-        };
+        let (sender, mut receiver) = mpsc::channel(1);
+        let next = move || receiver.blocking_recv().map(Ok);
         let batches = RecordBatchIterator::new(std::iter::from_fn(next), schema.clone());
         let ingest =
             blocking(move || statement.bind_stream(Box::new(batches)).and_then(|()| statement.execute_update()));
         // After a failure here the driver sees an ordinary end, but its table is never published.
         let supply = async move {
-            // The query starts once the driver has created its table, which SQLite cannot do while the file is read.
-            asked.await.ok();
             while let Some(batch) = rows.try_next().await? {
                 if sender.send(conform(&batch, &schema)?).await.is_err() {
                     return Ok(false);

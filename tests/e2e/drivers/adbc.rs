@@ -1,9 +1,9 @@
-//! The format `adbc`, with the real drivers for PostgreSQL and SQLite.
+//! The format `adbc`, with the real driver for PostgreSQL.
 
 use swiftwater::SaveMode;
 use swiftwater_tests::{Database, Folder, adbc_driver, postgres};
 
-use super::contract::{FILTERS, filters_agree, numbers, save_modes_hold, values_survive};
+use super::contract::{FILTERS, actions_all_run, filters_agree, numbers, save_modes_hold, values_survive};
 use super::{Place, assert_fails, select};
 
 async fn through_postgres() -> (Database, Place) {
@@ -11,11 +11,6 @@ async fn through_postgres() -> (Database, Place) {
     let place =
         Place::new("adbc").with("driver", adbc_driver("postgresql").await.display()).with("uri", database.url());
     (database, place)
-}
-
-async fn through_sqlite(folder: &Folder) -> Place {
-    let place = Place::new("adbc").with("driver", adbc_driver("sqlite").await.display());
-    place.with("uri", folder.path().join("data.db").display())
 }
 
 #[tokio::test]
@@ -34,6 +29,12 @@ async fn save_modes_hold_in_a_schema_of_postgres() {
     database.execute(r#"CREATE SCHEMA "My ""s""""#).await;
     save_modes_hold(&place.table(r#""My ""s"""."a; b""#)).await;
     assert_eq!(database.rows("SELECT tablename FROM pg_tables WHERE schemaname !~ '^(pg_|info)'").await, ["a; b"]);
+}
+
+#[tokio::test]
+async fn every_statement_of_an_action_runs() {
+    let (_database, place) = through_postgres().await;
+    actions_all_run(&place.table("a")).await;
 }
 
 #[tokio::test]
@@ -61,36 +62,6 @@ async fn rows_stream_and_a_late_failure_is_reported() {
     assert_fails(failing.try_rows("SELECT sum(n) FROM t").await, "division by zero");
     let slow = place.with("query", "SELECT 1 AS n FROM pg_sleep(100)").with("queryTimeout", "200 ms");
     assert_fails(slow.try_rows("SELECT n FROM t").await, "cancel");
-}
-
-#[tokio::test]
-async fn sqlite_keeps_its_four_types_and_the_save_modes() {
-    let folder = Folder::new("sqlite");
-    let place = through_sqlite(&folder).await;
-    values_survive(&place.table("a"), &["exact", "day", "local", "zoned"]).await;
-    save_modes_hold(&place.table("b")).await;
-    assert_eq!(place.table("sqlite_master").rows("SELECT name FROM t ORDER BY name").await, ["a", "b"]);
-}
-
-#[tokio::test]
-async fn a_table_is_copied_within_one_sqlite_file() {
-    let folder = Folder::new("sqlite");
-    let place = through_sqlite(&folder).await;
-    place.table("a").write(numbers(0..50_000).await, SaveMode::Append).await.unwrap();
-    for name in ["b", "a"] {
-        let rows = place.table("a").query("SELECT id, repeat('x', 100) AS filler FROM t").await.unwrap();
-        place.table(name).write(rows, SaveMode::Overwrite).await.unwrap();
-        assert_eq!(place.table(name).rows("SELECT count(filler) FROM t").await, ["50000"]);
-    }
-}
-
-#[tokio::test]
-async fn a_fraction_among_sqlites_integers_is_not_cut() {
-    let folder = Folder::new("sqlite");
-    let mixed = through_sqlite(&folder).await.table("(SELECT 1 AS id, 1 AS n UNION ALL SELECT 2, 2.5) AS m");
-    let (mixed, query) = (mixed.with("queryOptions.adbc.sqlite.query.batch_rows", 1), "SELECT n FROM t WHERE id = 2");
-    assert_fails(mixed.try_rows(query).await, "column `n` began with integers");
-    assert_eq!(mixed.with("customSchema", "n DOUBLE").rows(query).await, ["2.5"]);
 }
 
 #[tokio::test]

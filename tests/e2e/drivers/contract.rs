@@ -114,3 +114,14 @@ pub async fn save_modes_hold(table: &Place) {
     table.write(over(0..1, "SELECT id FROM t WHERE id < 0").await, SaveMode::Overwrite).await.unwrap();
     assert_eq!(table.rows("SELECT count(*) FROM t").await, ["0"]);
 }
+
+/// The table must be called `a`, and must not exist.
+pub async fn actions_all_run(table: &Place) {
+    table.write(numbers(0..5).await, SaveMode::Append).await.unwrap();
+    let acting = table.with("preactions", "DELETE FROM a WHERE id = 0 AND ';' <> ''; DELETE FROM a WHERE id = 1;");
+    let acting = acting.with("postactions", "DELETE FROM a WHERE id = 2; -- a;\nDELETE FROM a WHERE id = 6");
+    acting.write(numbers(5..7).await, SaveMode::Append).await.unwrap();
+    let failing = table.with("postactions", "DELETE FROM a; DELETE FROM absent");
+    assert_fails(failing.write(numbers(7..9).await, SaveMode::Append).await, "absent");
+    assert_eq!(table.rows("SELECT id FROM t ORDER BY id").await, ["3", "4", "5"]);
+}

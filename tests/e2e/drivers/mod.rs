@@ -5,6 +5,7 @@ mod contract;
 mod live;
 mod mysql;
 mod snowflake;
+mod sqlite;
 mod sqlserver;
 
 use std::fmt::Debug;

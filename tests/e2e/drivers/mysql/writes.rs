@@ -1,7 +1,7 @@
 use swiftwater::SaveMode;
 
 use super::server::MariaDb;
-use crate::drivers::contract::{FILTERS, filters_agree, numbers, save_modes_hold, values_survive};
+use crate::drivers::contract::{FILTERS, actions_all_run, filters_agree, numbers, save_modes_hold, values_survive};
 use crate::drivers::{assert_fails, select};
 
 #[tokio::test]
@@ -12,6 +12,12 @@ async fn extremes_survive() {
     filters_agree(&table, &FILTERS).await;
     let stored = database.rows("SELECT exact, words, day, zoned FROM a WHERE id = 2").await;
     assert_eq!(stored, [r"-0.000000001|é😀 '; -- \ ?|1969-12-31|1969-12-31 23:59:59.000001"]);
+}
+
+#[tokio::test]
+async fn every_statement_of_an_action_runs() {
+    let database = MariaDb::new().await;
+    actions_all_run(&database.place.table("a")).await;
 }
 
 #[tokio::test]
